@@ -1,0 +1,62 @@
+//! The names behind the numbers in a record. Each recording carries its own copy.
+
+use serde::{Deserialize, Serialize};
+
+/// Index into [`Dictionary::functions`] and [`crate::Api::functions`].
+pub type FunctionId = u16;
+/// Index into [`Dictionary::sets`].
+pub type SetId = u16;
+/// Index into [`Dictionary::structs`] and [`crate::Api::structs`].
+pub type StructId = u16;
+/// Index into [`Dictionary::kinds`].
+pub type KindId = u8;
+
+/// The most kinds of handle that a record can tell apart.
+pub const MAX_KINDS: usize = 64;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Dictionary {
+    pub functions: Vec<FunctionNames>,
+    pub sets: Vec<ConstantSet>,
+    /// The member names of each struct.
+    pub structs: Vec<Vec<String>>,
+    /// What handles are called: the `mem` of `mem#3`.
+    pub kinds: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FunctionNames {
+    pub name: String,
+    pub params: Vec<String>,
+    /// Bit `n` is set if parameter `n` is an output.
+    pub outputs: u32,
+    /// `launch`, `mem` and so on.
+    pub classes: Vec<String>,
+    /// Names the function's status codes.
+    pub status: SetId,
+}
+
+/// An enum, or a set of flags.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ConstantSet {
+    pub flags: bool,
+    /// Sorted by value, with one name for each.
+    pub constants: Vec<(i64, String)>,
+}
+
+impl ConstantSet {
+    pub fn name(&self, value: i64) -> Option<&str> {
+        let at = self.constants.binary_search_by_key(&value, |constant| constant.0).ok()?;
+        Some(&self.constants[at].1)
+    }
+}
+
+/// A function's or struct's name without the suffixes that tell its ABIs apart:
+/// `cuMemcpyHtoD` for `cuMemcpyHtoD_v2_ptds`.
+pub fn family(name: &str) -> &str {
+    let name = name.strip_suffix("_ptsz").or(name.strip_suffix("_ptds")).unwrap_or(name);
+    match name.rsplit_once('_') {
+        Some((stem, suffix)) if matches!(suffix.as_bytes(), [b'v' | b'V', b'1'..=b'9']) => stem,
+        _ => name,
+    }
+}

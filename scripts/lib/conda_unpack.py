@@ -1,0 +1,18 @@
+"""Unpack conda-forge packages, without their dependencies: conda_unpack.py FOLDER NAME=VERSION..."""
+
+import asyncio
+import os
+import sys
+
+from rattler import Gateway, install
+
+
+async def unpack(folder: str, specs: list[str]) -> None:
+    found = await Gateway().query(["conda-forge"], ["linux-64"], specs, recursive=False)
+    newest = {record.name.normalized: record for record in sorted(found[0])}
+    await install(list(newest.values()), folder, show_progress=False)
+
+
+if __name__ == "__main__":
+    asyncio.run(unpack(sys.argv[1], sys.argv[2:]))
+    os._exit(0)  # rattler's worker threads can crash the interpreter's shutdown

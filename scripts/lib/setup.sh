@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# Set-up shared by the scripts. Sourcing it enters the repository root.
+cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
+target=${CARGO_TARGET_DIR:-$PWD/target}
+deps=$target/test-deps
+
+# Installs those of the given Debian or Ubuntu packages that are missing.
+need_packages() {
+    local missing=() package as_root=()
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    echo "installing ${missing[*]}" >&2
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# once NAME COMMAND...: runs COMMAND to fill $deps/NAME, unless the same command already did.
+once() {
+    local folder=$deps/$1
+    shift
+    [[ -f $folder/.done && $(<"$folder/.done") == "$*" ]] && return
+    echo "fetching $folder" >&2
+    rm -rf "$folder"
+    "$@" "$folder"
+    echo "$*" >"$folder/.done"
+}
+
+# The last argument of each of these is the folder to fill.
+make_venv() {
+    /usr/bin/python3 -m venv "${@: -1}"
+    "${@: -1}/bin/pip" install -q "${@:1:$#-1}"
+}
+unpack_wheels() {
+    "$deps/python/bin/pip" install -q --no-deps --target "${@: -1}" "${@:1:$#-1}"
+}
+unpack_conda() {
+    "$deps/python/bin/python" scripts/lib/conda_unpack.py "${@: -1}" "${@:1:$#-1}"
+}
+
+need_opencl() {
+    need_packages build-essential ocl-icd-opencl-dev pocl-opencl-icd
+}
+
+# The vendors' headers and libraries, which may not be committed, and the Python tools.
+need_vendor_files() {
+    need_packages build-essential ca-certificates python3-venv libgl-dev libegl-dev libvdpau-dev libva-dev
+    once python make_venv pyopencl==2026.1.5 mako opencv-python-headless==4.13.0.92 py-rattler ruff mypy
+    once cuda13 unpack_wheels nvidia-cuda-runtime==13.5.76 nvidia-cuda-profiler-api==13.5.76 \
+        nvidia-cuda-nvrtc==13.5.79 nvidia-nvjitlink==13.5.79
+    once cuda12 unpack_wheels nvidia-cuda-runtime-cu12==12.9.79 nvidia-cuda-nvrtc-cu12==12.9.86
+    once cuda11 unpack_wheels nvidia-cuda-runtime-cu11==11.8.89
+    once conda unpack_conda cuda-compat-impl=595.45.04 opencl-headers=2025.06.13
+}
