@@ -1,0 +1,13 @@
+//! The part of gputrace that needs no driver and no interposition.
+//!
+//! The shim turns each call into a [`record`]. A [`recording`] keeps records on disk, and
+//! [`render`] turns them into the log, live or later. [`options`] steer all three.
+#![forbid(unsafe_code)]
+
+pub mod event;
+pub mod options;
+pub mod record;
+pub mod recording;
+pub mod render;
+pub mod run;
+pub mod table;

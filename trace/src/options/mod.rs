@@ -1,0 +1,244 @@
+//! Each option is one row of [`OPTIONS`], which serves as a flag of `run` and as a variable.
+
+mod output;
+mod selector;
+mod topics;
+
+pub use output::{Format, Output};
+pub use selector::Selector;
+pub use topics::{Topic, Topics};
+
+use crate::run::{self, Run};
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    trace: Option<Topics>,
+    pub only: Option<Selector>,
+    pub skip: Option<Selector>,
+    pub output: Output,
+    pub format: Format,
+    pub record: Option<PathBuf>,
+    pub run: Option<Run>,
+}
+
+type Apply = fn(&mut Settings, &Value) -> Result<(), String>;
+
+pub struct Opt {
+    pub flag: &'static str,
+    pub short: Option<char>,
+    pub variable: &'static str,
+    pub value_name: &'static str,
+    pub help: &'static str,
+    /// `show` takes it too.
+    pub shapes_log: bool,
+    apply: Apply,
+}
+
+pub const OPTIONS: &[Opt] = &[
+    Opt {
+        flag: "trace",
+        short: Some('t'),
+        variable: "GPU_TRACE",
+        value_name: "LIST",
+        help: "Topics to log: calls, errors, build, source, all, none. \
+               The default is calls,errors,build, or errors,build while recording",
+        shapes_log: true,
+        apply: |settings, value| Topics::parse(&value.text()).map(|topics| settings.trace = Some(topics)),
+    },
+    Opt {
+        flag: "only",
+        short: None,
+        variable: "GPU_TRACE_ONLY",
+        value_name: "LIST",
+        help: "Print only these calls: globs (cuMem*) and classes (%launch %mem %copy %sync %build %query)",
+        shapes_log: true,
+        apply: |settings, value| Selector::parse(&value.text()).map(|only| settings.only = Some(only)),
+    },
+    Opt {
+        flag: "skip",
+        short: None,
+        variable: "GPU_TRACE_SKIP",
+        value_name: "LIST",
+        help: "Do not print these calls; written like --only",
+        shapes_log: true,
+        apply: |settings, value| Selector::parse(&value.text()).map(|skip| settings.skip = Some(skip)),
+    },
+    Opt {
+        flag: "output",
+        short: Some('o'),
+        variable: "GPU_TRACE_OUTPUT",
+        value_name: "FILE",
+        help: "Where the log goes: stderr (the default), stdout, or a file to append to. \
+               %p is the process id, %h the host, %r the rank",
+        shapes_log: false,
+        apply: |settings, value| Output::parse(value).map(|output| settings.output = output),
+    },
+    Opt {
+        flag: "format",
+        short: None,
+        variable: "GPU_TRACE_FORMAT",
+        value_name: "FORMAT",
+        help: "text (the default), or json: one object a line",
+        shapes_log: true,
+        apply: |settings, value| Format::parse(&value.text()).map(|format| settings.format = format),
+    },
+    Opt {
+        flag: "record",
+        short: None,
+        variable: "GPU_TRACE_RECORD",
+        value_name: "DIR",
+        help: "Record every call of every process into this folder, for `gputrace show`",
+        shapes_log: false,
+        apply: |settings, value| value.path().map(|folder| settings.record = Some(folder)),
+    },
+];
+
+/// An option's value as it was typed, and the folder that a path in it starts from.
+struct Value<'a> {
+    raw: &'a OsStr,
+    cwd: &'a Path,
+}
+
+impl Value<'_> {
+    fn text(&self) -> String {
+        self.raw.to_string_lossy().into()
+    }
+
+    /// Drops the line ending that a variable picks up from a file saved on Windows.
+    fn path(&self) -> Result<PathBuf, String> {
+        match self.raw.to_str().map(|text| text.trim_end_matches(['\r', '\n'])) {
+            Some("") => Err("the path is empty".into()),
+            Some(text) => Ok(self.cwd.join(text)),
+            None => Ok(self.cwd.join(self.raw)),
+        }
+    }
+}
+
+impl Opt {
+    /// On a wrong value, leaves `settings` alone and says what is wrong.
+    pub fn apply(&self, settings: &mut Settings, raw: &OsStr, cwd: &Path) -> Result<(), String> {
+        (self.apply)(settings, &Value { raw, cwd })
+    }
+}
+
+impl Settings {
+    /// Reads the `GPU_TRACE*` variables among `variables`, and lists what is wrong with them.
+    pub fn from_variables(variables: &[(OsString, OsString)], cwd: &Path) -> (Settings, Vec<String>) {
+        let (mut settings, mut problems) = (Settings::default(), Vec::new());
+        for (name, value) in variables.iter().filter(|(name, _)| is_variable(name)) {
+            let name = name.to_string_lossy();
+            match OPTIONS.iter().find(|option| option.variable == name) {
+                Some(_) if value.as_encoded_bytes().trim_ascii().is_empty() => {}
+                Some(option) => {
+                    problems.extend(option.apply(&mut settings, value, cwd).err().map(|why| format!("{name}: {why}")));
+                }
+                None if name == run::VARIABLE => settings.run = Run::parse(value),
+                None => {
+                    let nearest = nearest(&name, OPTIONS.iter().map(|option| option.variable));
+                    problems.push(format!("there is no variable {name:?}; the nearest is {nearest}"));
+                }
+            }
+        }
+        (settings, problems)
+    }
+
+    /// The variables that hold paths, such that a child in another folder reads the same ones.
+    pub fn absolute_paths(&self) -> impl Iterator<Item = (&'static str, &Path)> {
+        let output = match &self.output {
+            Output::File(pattern) => Some(&pattern.0),
+            _ => None,
+        };
+        let paths = [("GPU_TRACE_OUTPUT", output), ("GPU_TRACE_RECORD", self.record.as_ref())];
+        paths.into_iter().filter_map(|(variable, path)| Some((variable, path?.as_path())))
+    }
+
+    /// Nothing is asked for.
+    pub fn is_idle(&self) -> bool {
+        self.topics() == Topics::NONE && self.record.is_none()
+    }
+
+    pub fn topics(&self) -> Topics {
+        let always = Topics::from(Topic::Errors).with(Topic::Build);
+        self.trace.unwrap_or(if self.record.is_some() { always } else { always.with(Topic::Calls) })
+    }
+}
+
+/// Whether an environment variable is meant for gputrace, rightly spelled or not.
+pub fn is_variable(name: &OsStr) -> bool {
+    let mut parts = name.as_encoded_bytes().split(|&byte| byte == b'_');
+    let mut next_is = |word: &str| parts.next().is_some_and(|part| part.eq_ignore_ascii_case(word.as_bytes()));
+    next_is("GPU") && next_is("TRACE")
+}
+
+/// The items of a list, which commas or spaces separate.
+fn items(list: &str) -> Result<Vec<&str>, String> {
+    let items: Vec<_> = list.split(|c: char| c == ',' || c.is_whitespace()).filter(|item| !item.is_empty()).collect();
+    if items.is_empty() { Err("the list is empty".into()) } else { Ok(items) }
+}
+
+fn nearest<'a>(wrong: &str, right: impl IntoIterator<Item = &'a str>) -> &'a str {
+    let wrong: String = wrong.to_lowercase().chars().take(64).collect();
+    let likeness = |name: &str| (strsim::normalized_damerau_levenshtein(&wrong, &name.to_lowercase()) * 1e6) as u32;
+    right.into_iter().min_by_key(|name| std::cmp::Reverse(likeness(name))).unwrap_or_default()
+}
+
+/// Looks `word` up in any letter case.
+fn keyword<T: Copy>(word: &str, what: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let word = word.trim();
+    let names = || choices.iter().map(|choice| choice.0);
+    choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(word)).map(|choice| choice.1).ok_or_else(|| {
+        let all = names().collect::<Vec<_>>().join(", ");
+        format!("there is no {what} {word:?}; the nearest is {} (choose from {all})", nearest(word, names()))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(variables: &[(&str, &str)]) -> (Settings, Vec<String>) {
+        let variables: Vec<_> = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        Settings::from_variables(&variables, Path::new("/start"))
+    }
+
+    #[test]
+    fn untidy_values_work_like_tidy_ones() {
+        let (settings, problems) = read(&[
+            ("GPU_TRACE", " Calls , SOURCE,\r"),
+            ("GPU_TRACE_FORMAT", "JSON\r"),
+            ("GPU_TRACE_OUTPUT", " StdOut\r"),
+            ("GPU_TRACE_RECORD", "my rec\r"),
+            ("GPU_TRACE_ONLY", ""),
+        ]);
+        assert_eq!(problems, [""; 0]);
+        assert_eq!(settings.topics(), Topics::from(Topic::Calls).with(Topic::Source));
+        assert_eq!((settings.format, settings.output), (Format::Json, Output::Stdout));
+        assert_eq!(settings.record.unwrap(), Path::new("/start/my rec"));
+    }
+
+    #[test]
+    fn recording_leaves_calls_out_of_the_default_log() {
+        assert!(read(&[]).0.topics().has(Topic::Calls));
+        let topics = read(&[("GPU_TRACE_RECORD", "r")]).0.topics();
+        assert!(!topics.has(Topic::Calls) && topics.has(Topic::Errors));
+    }
+
+    #[test]
+    fn a_wrong_value_names_the_nearest_and_keeps_the_default() {
+        for (name, value, hint) in [
+            ("GPU_TRACE", "source,erors", "nearest is errors"),
+            ("GPU_TRACE_FORMAT", "jsno", "nearest is json"),
+            ("GPU_TRACE_ONLY", "%lanch", "nearest is launch"),
+            ("GPU_TRACE_SKIP", "clFinsh", "nearest is clFinish"),
+            ("GPU_TRACE_OUTPUT", "log.%d", "%p"),
+            ("GPU_TRACE_OUPUT", "log", "nearest is GPU_TRACE_OUTPUT"),
+            ("gpu_trace", "all", "nearest is GPU_TRACE"),
+        ] {
+            let (settings, problems) = read(&[(name, value)]);
+            assert!(problems[0].contains(name) && problems[0].contains(hint), "{problems:?}");
+            assert_eq!(format!("{settings:?}"), format!("{:?}", Settings::default()));
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Records: what a thread appends to its lane. `docs/recording.md` gives the grammar.
+
+pub mod wire;
+
+use gputrace_api::FunctionId;
+use wire::{Damaged, Reader, Tag, Writer};
+
+/// A record's kind is a function's id, or one of these.
+const ANCHOR: u16 = 0xffff;
+const EVENT: u16 = 0xfffe;
+
+/// A length byte that says that the length follows in four bytes.
+const LONG: u8 = 0xff;
+
+/// The most that framing and a record's fixed fields take.
+pub const OVERHEAD: usize = 64;
+
+/// A reading of the processor's counter. Only an [`Anchor`] can turn it into a time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticks(pub u64);
+
+impl Ticks {
+    /// Never negative, though the counters of two processors may disagree.
+    #[inline]
+    pub fn since(self, earlier: Ticks) -> Ticks {
+        Ticks(self.0.saturating_sub(earlier.0))
+    }
+}
+
+/// Says whose the records after it are, and ties their ticks to the clock.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Anchor {
+    pub tid: u32,
+    pub ticks: Ticks,
+    pub time_ns: u64,
+    /// Nanoseconds in 2³² ticks.
+    pub rate: u64,
+}
+
+impl Anchor {
+    #[inline]
+    pub fn duration_ns(&self, ticks: Ticks) -> u64 {
+        ((u128::from(ticks.0) * u128::from(self.rate)) >> 32) as u64
+    }
+
+    #[inline]
+    pub fn time_ns(&self, at: Ticks) -> u64 {
+        let (later, earlier) = (self.duration_ns(at.since(self.ticks)), self.duration_ns(self.ticks.since(at)));
+        self.time_ns.saturating_add(later).saturating_sub(earlier)
+    }
+}
+
+/// How a call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    /// Zero is success.
+    pub code: i32,
+    /// A failure that healthy programs provoke.
+    pub routine: bool,
+}
+
+impl Outcome {
+    #[inline]
+    pub fn is_failure(self) -> bool {
+        self.code != 0 && !self.routine
+    }
+}
+
+/// One item of the log.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry<'a> {
+    pub pid: u32,
+    pub tid: u32,
+    /// For a call, when it began.
+    pub time_ns: u64,
+    pub body: Body<'a>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Body<'a> {
+    Call(Call<'a>),
+    /// A [`crate::event::Event`], as JSON.
+    Event(&'a [u8]),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    pub function: FunctionId,
+    /// A value for each parameter, then the one that it returned, if any.
+    pub values: &'a [u8],
+    /// With the duration in nanoseconds. `None` if it never returned.
+    pub end: Option<(Outcome, u64)>,
+}
+
+/// A place in one lane's stream of records. Writer and reader each keep one, and so agree on times.
+#[derive(Clone, Copy, Default)]
+pub struct Cursor {
+    pub pid: u32,
+    pub anchor: Anchor,
+    /// When the last record was made.
+    pub ticks: Ticks,
+}
+
+/// Starts a record in `buffer`, for [`finish`] to frame.
+#[inline]
+fn begin(buffer: &mut [u8], kind: u16) -> Writer<'_> {
+    let mut writer = Writer::new(buffer, 1);
+    writer.raw(&kind.to_le_bytes());
+    writer
+}
+
+/// Frames the record that a writer has left in `buffer[..end]`, and gives its size.
+#[inline]
+pub fn finish(buffer: &mut [u8], end: usize) -> usize {
+    let len = end - 1;
+    if len < LONG.into() {
+        buffer[0] = len as u8;
+        return end;
+    }
+    buffer.copy_within(1..end, 5);
+    buffer[0] = LONG;
+    buffer[1..5].copy_from_slice(&(len as u32).to_le_bytes());
+    end + 4
+}
+
+/// The sizes of the frame and of the whole of the record that `bytes` starts with, if it holds the frame.
+#[inline]
+pub fn measure(bytes: &[u8]) -> Option<(usize, usize)> {
+    match *bytes {
+        [LONG, a, b, c, d, ..] => Some((5, 5 + u32::from_le_bytes([a, b, c, d]) as usize)),
+        [len, ..] if len != LONG => Some((1, 1 + usize::from(len))),
+        _ => None,
+    }
+}
+
+impl Cursor {
+    /// Writes a whole record, and gives its size.
+    pub fn write_anchor(&mut self, buffer: &mut [u8], anchor: Anchor) -> usize {
+        (self.anchor, self.ticks) = (anchor, anchor.ticks);
+        let mut writer = begin(buffer, ANCHOR);
+        for number in [anchor.tid.into(), anchor.ticks.0, anchor.time_ns, anchor.rate] {
+            writer.head(Tag::Unsigned, number);
+        }
+        let end = writer.position();
+        finish(buffer, end)
+    }
+
+    /// Writes a whole record, and gives its size.
+    pub fn write_event(&mut self, buffer: &mut [u8], now: Ticks, json: &[u8]) -> usize {
+        let mut writer = self.begin_timed(buffer, EVENT, now);
+        writer.raw(json);
+        let end = writer.position();
+        finish(buffer, end)
+    }
+
+    /// Writes all of a call's record but its values.
+    #[inline]
+    pub fn begin_call<'a>(
+        &mut self,
+        buffer: &'a mut [u8],
+        function: FunctionId,
+        end: Ticks,
+        duration: Ticks,
+        outcome: Outcome,
+    ) -> Writer<'a> {
+        let mut writer = self.begin_timed(buffer, function, end);
+        writer.head(Tag::Unsigned, duration.0);
+        writer.signed(i64::from(outcome.code) * 2 + i64::from(outcome.routine));
+        writer
+    }
+
+    #[inline]
+    fn begin_timed<'a>(&mut self, buffer: &'a mut [u8], kind: u16, now: Ticks) -> Writer<'a> {
+        let mut writer = begin(buffer, kind);
+        writer.head(Tag::Unsigned, now.since(self.ticks).0);
+        self.ticks = self.ticks.max(now);
+        writer
+    }
+
+    /// Moves past one record, less its frame. An anchor is no entry.
+    #[inline]
+    pub fn read<'a>(&mut self, record: &'a [u8]) -> Result<Option<Entry<'a>>, Damaged> {
+        let (kind, rest) = record.split_first_chunk().ok_or(Damaged)?;
+        let (kind, mut reader) = (u16::from_le_bytes(*kind), Reader(rest));
+        if kind == ANCHOR {
+            let mut next = || reader.unsigned();
+            self.anchor = Anchor { tid: next()? as u32, ticks: Ticks(next()?), time_ns: next()?, rate: next()? };
+            self.ticks = self.anchor.ticks;
+            return Ok(None);
+        }
+        self.ticks.0 = self.ticks.0.wrapping_add(reader.unsigned()?);
+        if kind == EVENT {
+            return Ok(Some(self.event(reader.0)));
+        }
+        let (duration, status) = (Ticks(reader.unsigned()?), reader.signed()?);
+        let outcome = Outcome { code: (status >> 1) as i32, routine: status & 1 == 1 };
+        Ok(Some(self.call(kind, duration, outcome, reader.0)))
+    }
+
+    /// The entry for the event whose record was the last.
+    pub fn event<'a>(&self, json: &'a [u8]) -> Entry<'a> {
+        self.entry(self.ticks, Body::Event(json))
+    }
+
+    /// The entry for the call whose record was the last.
+    #[inline]
+    pub fn call<'a>(&self, function: FunctionId, duration: Ticks, outcome: Outcome, values: &'a [u8]) -> Entry<'a> {
+        let end = Some((outcome, self.anchor.duration_ns(duration)));
+        self.entry(self.ticks.since(duration), Body::Call(Call { function, values, end }))
+    }
+
+    #[inline]
+    pub fn entry<'a>(&self, at: Ticks, body: Body<'a>) -> Entry<'a> {
+        Entry { pid: self.pid, tid: self.anchor.tid, time_ns: self.anchor.time_ns(at), body }
+    }
+}

@@ -1,0 +1,213 @@
+//! The encoding of values. Each says what it is, so a reader needs names but no types.
+//!
+//! A value starts with a *head*: a tag in the high half of a byte, and a number. The low half is
+//! the count of little-endian bytes that hold the number (0 to 8), or is 8 plus a number from 1 to 7.
+
+use gputrace_api::{KindId, MAX_KINDS, SetId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tag {
+    Unsigned,
+    /// The number is the value's magnitude.
+    Negative,
+    /// Zero is NULL.
+    Address,
+    /// A pointer whose pointee was not written yet, or could not be read.
+    Unread,
+    Float32,
+    Float64,
+    /// The number is [`Handle::pack`].
+    Handle,
+    /// The number is a set of constants; an integer follows.
+    Constant,
+    /// The number is twice the count of bytes that follow, plus one if they were cut short.
+    Text,
+    /// As `Text`.
+    Bytes,
+    /// Values follow up to an `End`.
+    List,
+    /// Keys and values follow in turn, up to an `End`.
+    Map,
+    /// The number is how many items were left out.
+    End,
+    /// The number is a struct; a value follows for each member.
+    Struct,
+    /// Two values follow: before the call and after it.
+    Change,
+    /// The number is an OpenCL `cl_version`.
+    Version,
+}
+
+const TAGS: [Tag; 16] = {
+    use Tag::*;
+    [
+        Unsigned, Negative, Address, Unread, Float32, Float64, Handle, Constant, Text, Bytes, List, Map, End, Struct,
+        Change, Version,
+    ]
+};
+
+/// A driver object's stable name, such as `mem#3`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Handle {
+    pub kind: KindId,
+    pub number: u64,
+}
+
+impl Handle {
+    pub fn pack(self) -> u64 {
+        self.number * MAX_KINDS as u64 + u64::from(self.kind)
+    }
+
+    pub fn unpack(packed: u64) -> Handle {
+        Handle { kind: (packed % MAX_KINDS as u64) as KindId, number: packed / MAX_KINDS as u64 }
+    }
+}
+
+/// Writes into a buffer that the caller has made large enough: see [`Writer::room`].
+pub struct Writer<'a> {
+    buffer: &'a mut [u8],
+    len: usize,
+}
+
+impl<'a> Writer<'a> {
+    /// Continues after the first `len` bytes of `buffer`.
+    #[inline]
+    pub fn new(buffer: &'a mut [u8], len: usize) -> Self {
+        Writer { buffer, len }
+    }
+
+    #[inline]
+    pub fn position(&self) -> usize {
+        self.len
+    }
+
+    /// The bytes left. A head needs nine, however few of them it keeps.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.buffer.len() - self.len
+    }
+
+    #[inline]
+    pub fn head(&mut self, tag: Tag, number: u64) {
+        let size = (71 - number.leading_zeros() as usize) / 8;
+        let (low, size) = if number.wrapping_sub(1) < 7 { (8 + number as u8, 0) } else { (size as u8, size) };
+        let place = &mut self.buffer[self.len..self.len + 9];
+        place[0] = (tag as u8) << 4 | low;
+        place[1..].copy_from_slice(&number.to_le_bytes());
+        self.len += 1 + size;
+    }
+
+    #[inline]
+    pub fn signed(&mut self, value: i64) {
+        self.head(if value < 0 { Tag::Negative } else { Tag::Unsigned }, value.unsigned_abs());
+    }
+
+    #[inline]
+    pub fn constant(&mut self, set: SetId, value: i64) {
+        self.head(Tag::Constant, set.into());
+        self.signed(value);
+    }
+
+    /// `tag` is `Text` or `Bytes`.
+    #[inline]
+    pub fn string(&mut self, tag: Tag, bytes: &[u8], cut: bool) {
+        self.head(tag, bytes.len() as u64 * 2 + u64::from(cut));
+        self.raw(bytes);
+    }
+
+    #[inline]
+    pub fn raw(&mut self, bytes: &[u8]) {
+        self.buffer[self.len..self.len + bytes.len()].copy_from_slice(bytes);
+        self.len += bytes.len();
+    }
+
+    /// Writes `bytes[..len]`. Copying a fixed size, and keeping part of it, saves calling `memcpy`.
+    #[inline]
+    pub fn raw_prefix(&mut self, bytes: &[u8], len: usize) {
+        match (bytes.first_chunk::<32>(), self.buffer[self.len..].first_chunk_mut()) {
+            (Some(from), Some(to)) if len <= from.len() => {
+                *to = *from;
+                self.len += len;
+            }
+            _ => self.raw(&bytes[..len]),
+        }
+    }
+}
+
+/// A record does not follow the format.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Damaged;
+
+#[derive(Clone, Copy)]
+pub struct Reader<'a>(pub &'a [u8]);
+
+impl<'a> Reader<'a> {
+    #[inline]
+    pub fn raw(&mut self, count: usize) -> Result<&'a [u8], Damaged> {
+        self.0.split_off(..count).ok_or(Damaged)
+    }
+
+    #[inline]
+    pub fn head(&mut self) -> Result<(Tag, u64), Damaged> {
+        let first = self.raw(1)?[0];
+        let number = match first & 15 {
+            size @ 0..=8 => self.raw(size.into())?.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)),
+            small => u64::from(small - 8),
+        };
+        Ok((TAGS[usize::from(first >> 4)], number))
+    }
+
+    /// The next value's tag.
+    #[inline]
+    pub fn peek(&self) -> Option<Tag> {
+        self.0.first().map(|first| TAGS[usize::from(first >> 4)])
+    }
+
+    #[inline]
+    pub fn unsigned(&mut self) -> Result<u64, Damaged> {
+        match self.head()? {
+            (Tag::Unsigned, number) => Ok(number),
+            _ => Err(Damaged),
+        }
+    }
+
+    #[inline]
+    pub fn signed(&mut self) -> Result<i64, Damaged> {
+        match self.head()? {
+            (Tag::Unsigned, number) => Ok(number as i64),
+            (Tag::Negative, number) => Ok((number as i64).wrapping_neg()),
+            _ => Err(Damaged),
+        }
+    }
+
+    /// The bytes behind a `Text` or `Bytes` head, and whether they were cut short.
+    #[inline]
+    pub fn string(&mut self, number: u64) -> Result<(&'a [u8], bool), Damaged> {
+        Ok((self.raw((number / 2) as usize)?, number % 2 == 1))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn heads_survive_the_round_trip(heads in prop::collection::vec((0..16usize, any::<u64>(), 0..64u32), 0..50)) {
+            let heads: Vec<_> = heads.into_iter().map(|(tag, number, shift)| (TAGS[tag], number >> shift)).collect();
+            let mut buffer = [0; 500];
+            let mut writer = Writer::new(&mut buffer, 0);
+            heads.iter().for_each(|&(tag, number)| writer.head(tag, number));
+            let len = writer.position();
+            let mut reader = Reader(&buffer[..len]);
+            for head in heads {
+                prop_assert_eq!(reader.head(), Ok(head));
+            }
+            prop_assert_eq!(reader.head(), Err(Damaged));
+        }
+    }
+}

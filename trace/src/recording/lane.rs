@@ -1,0 +1,54 @@
+//! The layout of a lane file, which one thread at a time writes.
+//!
+//! The writer maps the head, so whatever it stores there outlives a SIGKILL. Records collect in the
+//! head's buffer, and are appended to the file when that is full. The lane's records are those
+//! after the head, followed by those in the buffer.
+
+pub const MAGIC: [u8; 8] = *b"gputrace";
+
+/// How many nested calls can be seen unfinished.
+pub const SLOTS: usize = 8;
+pub const SLOT_VALUES: usize = 496;
+pub const BUFFER: usize = 124 << 10;
+
+#[repr(C)]
+pub struct Head {
+    pub magic: [u8; 8],
+    /// A [`Fill`]. One store changes both its parts, so they agree whenever the writer dies.
+    pub fill: u64,
+    /// Calls that could not be recorded.
+    pub lost: u64,
+    pub slots: [Slot; SLOTS],
+    pub buffer: [u8; BUFFER],
+}
+
+/// A call in progress.
+#[repr(C)]
+pub struct Slot {
+    /// In ticks. Stored last, and zero when the slot is free.
+    pub start: u64,
+    pub function: u32,
+    pub len: u32,
+    pub values: [u8; SLOT_VALUES],
+}
+
+/// How many bytes of records are whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Fill {
+    /// After the head.
+    pub appended: u64,
+    pub buffered: usize,
+}
+
+impl Fill {
+    const SHIFT: u32 = 20;
+
+    #[inline]
+    pub fn pack(self) -> u64 {
+        self.appended << Self::SHIFT | self.buffered as u64
+    }
+
+    pub fn unpack(packed: u64) -> Fill {
+        Fill { appended: packed >> Self::SHIFT, buffered: (packed % (1 << Self::SHIFT)) as usize }
+    }
+}

@@ -1,0 +1,31 @@
+//! A recording: a folder for each process, with a lane file for each of its threads, and a store
+//! of blobs that all processes share. `docs/recording.md` gives the layout.
+
+mod blobs;
+pub mod lane;
+mod merge;
+mod stream;
+
+pub use blobs::{BlobId, Blobs};
+pub use merge::{Process, Recording};
+
+use crate::event::ProcessInfo;
+use serde::{Deserialize, Serialize};
+
+/// The format that this build writes, and the newest that it reads.
+pub const VERSION: u32 = 1;
+
+/// In each process's folder.
+pub const MANIFEST: &str = "process.json";
+pub const LANE_PREFIX: &str = "lane-";
+
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    /// The format's version.
+    pub gputrace: u32,
+    /// The names behind the numbers in this process's records.
+    pub dictionary: BlobId,
+    pub process: ProcessInfo,
+    /// The `run` that started it: the same for all the processes of one.
+    pub run: Option<u64>,
+}

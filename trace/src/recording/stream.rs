@@ -1,0 +1,149 @@
+//! Reads one lane file in order, in bounded memory, with no file left open.
+
+use super::lane::{BUFFER, Fill, Head, MAGIC, SLOTS, Slot};
+use crate::record::wire::Damaged;
+use crate::record::{self, Body, Call, Cursor, Entry, Ticks};
+use anyhow::{Result, bail, ensure};
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::mem::offset_of;
+use std::ops::Range;
+use std::path::PathBuf;
+
+const CHUNK: u64 = 128 << 10;
+
+pub struct Stream {
+    pub path: PathBuf,
+    pub cursor: Cursor,
+    pub lost: u64,
+    /// The part of the file still to be read.
+    unread: Range<u64>,
+    /// The head's buffer, which comes after that.
+    buffered: Option<Vec<u8>>,
+    window: Vec<u8>,
+    position: usize,
+    /// The current entry, less its bytes, which are the end of the window up to `position`.
+    current: Option<(Entry<'static>, usize)>,
+    /// The calls that had not returned: start, function and values.
+    unfinished: Vec<(Ticks, u16, Vec<u8>)>,
+}
+
+fn word(bytes: &[u8], offset: usize) -> u64 {
+    bytes.get(offset..).and_then(|rest| rest.first_chunk()).map_or(0, |word| u64::from_le_bytes(*word))
+}
+
+fn read_range(file: &mut File, range: Range<u64>, into: &mut Vec<u8>) -> std::io::Result<u64> {
+    file.seek(SeekFrom::Start(range.start))?;
+    into.reserve((range.end - range.start) as usize);
+    Ok(file.take(range.end - range.start).read_to_end(into)? as u64)
+}
+
+impl Stream {
+    pub fn open(path: PathBuf, pid: u32) -> Result<Stream> {
+        let mut file = File::open(&path)?;
+        let (mut head, mut again) = (Vec::new(), Vec::new());
+        let start = offset_of!(Head, buffer) as u64;
+        // A live writer may empty the buffer while it is read. Then `appended` has moved on.
+        let (fill, buffered) = loop {
+            let mut buffered = Vec::new();
+            head.clear();
+            again.clear();
+            read_range(&mut file, 0..start, &mut head)?;
+            // A process that is killed while it makes the file leaves it empty or all zeros.
+            ensure!(head.starts_with(&MAGIC) || head.iter().all(|&byte| byte == 0), "it is not a lane file");
+            let fill = Fill::unpack(word(&head, offset_of!(Head, fill)));
+            ensure!(fill.buffered <= BUFFER, "it is damaged");
+            read_range(&mut file, start..start + fill.buffered as u64, &mut buffered)?;
+            read_range(&mut file, 0..offset_of!(Head, lost) as u64, &mut again)?;
+            if Fill::unpack(word(&again, offset_of!(Head, fill))).appended == fill.appended {
+                break (fill, buffered);
+            }
+        };
+        let slots = head.get(offset_of!(Head, slots)..).unwrap_or_default().chunks_exact(size_of::<Slot>());
+        let unfinished = slots.take(SLOTS).filter_map(|slot| {
+            let (start, ids) = (word(slot, offset_of!(Slot, start)), word(slot, offset_of!(Slot, function)));
+            let values = slot[offset_of!(Slot, values)..].get(..(ids >> 32) as usize)?;
+            (start != 0).then(|| (Ticks(start), ids as u16, values.to_vec()))
+        });
+        let after_head = size_of::<Head>() as u64;
+        Ok(Stream {
+            path,
+            cursor: Cursor { pid, ..Cursor::default() },
+            lost: word(&head, offset_of!(Head, lost)),
+            unread: after_head..after_head + fill.appended,
+            buffered: (buffered.len() == fill.buffered || fill.appended == 0).then_some(buffered),
+            window: Vec::new(),
+            position: 0,
+            current: None,
+            unfinished: unfinished.collect(),
+        })
+    }
+
+    /// Moves to the next entry, and gives the time at which it was logged. `None` is the end.
+    #[inline]
+    pub fn advance(&mut self) -> Result<Option<u64>> {
+        loop {
+            let rest = &self.window[self.position..];
+            let Some((frame, size)) = record::measure(rest).filter(|&(_, size)| size <= rest.len()) else {
+                if self.refill()? {
+                    continue;
+                }
+                return Ok(None);
+            };
+            self.position += size;
+            let entry = match self.cursor.read(&rest[frame..size]) {
+                Ok(Some(entry)) => entry,
+                Ok(None) => continue,
+                Err(Damaged) => bail!("it is damaged"),
+            };
+            let (body, bytes) = match entry.body {
+                Body::Call(call) => (Body::Call(Call { values: &[], ..call }), call.values.len()),
+                Body::Event(json) => (Body::Event(&[]), json.len()),
+            };
+            if let Body::Call(call) = body {
+                // The writer may have died after it committed the record, before it freed the slot.
+                let anchor = &self.cursor.anchor;
+                self.unfinished.retain(|slot| slot.1 != call.function || anchor.time_ns(slot.0) != entry.time_ns);
+            }
+            self.current = Some((Entry { body, ..entry }, bytes));
+            return Ok(Some(self.cursor.anchor.time_ns(self.cursor.ticks)));
+        }
+    }
+
+    #[inline]
+    pub fn current(&self) -> Option<Entry<'_>> {
+        let (entry, len) = self.current?;
+        let bytes = &self.window[self.position - len..self.position];
+        let body = match entry.body {
+            Body::Call(call) => Body::Call(Call { values: bytes, ..call }),
+            Body::Event(_) => Body::Event(bytes),
+        };
+        Some(Entry { body, ..entry })
+    }
+
+    /// To be asked once the stream has ended.
+    pub fn unfinished(&self) -> impl Iterator<Item = Entry<'_>> {
+        self.unfinished.iter().map(|&(start, function, ref values)| {
+            self.cursor.entry(start, Body::Call(Call { function, values, end: None }))
+        })
+    }
+
+    fn refill(&mut self) -> Result<bool> {
+        self.window.drain(..self.position);
+        (self.position, self.current) = (0, None);
+        if !self.unread.is_empty() {
+            let end = self.unread.end.min(self.unread.start + CHUNK);
+            let count = read_range(&mut File::open(&self.path)?, self.unread.start..end, &mut self.window)?;
+            ensure!(count > 0, "it is cut short");
+            self.unread.start += count;
+            return Ok(true);
+        }
+        let Some(buffered) = self.buffered.take() else {
+            ensure!(self.window.is_empty(), "it is cut short");
+            self.window = Vec::new();
+            return Ok(false);
+        };
+        self.window.extend(buffered);
+        Ok(true)
+    }
+}

@@ -1,0 +1,94 @@
+//! A call's line, and the line for its failure.
+
+use super::out::{BOLD, DIM, Out, RED, YELLOW};
+use super::value::{Values, constant, key, separator};
+use crate::record::wire::{Damaged, Tag};
+use crate::record::{Call, Entry, Outcome};
+use gputrace_api::{Dictionary, FunctionNames};
+
+pub struct Line<'a> {
+    pub entry: &'a Entry<'a>,
+    pub call: &'a Call<'a>,
+    pub names: &'a FunctionNames,
+    pub dictionary: &'a Dictionary,
+}
+
+impl<'a> Line<'a> {
+    pub fn call<const JSON: bool>(&self, out: &mut Out<JSON>) -> Result<(), Damaged> {
+        out.begin("call", self.entry);
+        if JSON {
+            out.put(",\"duration_ns\":");
+            match self.call.end {
+                Some((_, duration)) => out.number(duration),
+                None => out.put("null"),
+            }
+        }
+        let mut rest = self.invocation(out)?;
+        let Some((outcome, duration)) = self.call.end else {
+            out.styled(YELLOW, |out| out.either(" = ? <unfinished>", ",\"result\":null}"));
+            out.put("\n");
+            return Ok(());
+        };
+        let returns = rest.reader.peek().is_some();
+        if returns {
+            out.either(" = ", ",\"returned\":");
+            rest.next(out)?;
+        }
+        if JSON || !returns || outcome.code != 0 {
+            out.either(if returns { " " } else { " = " }, ",\"result\":");
+            self.status(outcome, out)?;
+        }
+        if !JSON {
+            out.styled(DIM, |out| {
+                out.put(" <");
+                out.duration(duration);
+                out.put(">");
+            });
+        }
+        out.either("\n", "}\n");
+        Ok(())
+    }
+
+    pub fn error<const JSON: bool>(&self, outcome: Outcome, out: &mut Out<JSON>) -> Result<(), Damaged> {
+        out.begin("error", self.entry);
+        out.styled(RED, |out| out.either("gputrace: error: ", ",\"result\":"));
+        self.status(outcome, out)?;
+        out.either(" from ", "");
+        self.invocation(out)?;
+        out.either("\n", "}\n");
+        Ok(())
+    }
+
+    /// Writes the function and its arguments, and gives the values that follow those.
+    fn invocation<const JSON: bool>(&self, out: &mut Out<JSON>) -> Result<Values<'a>, Damaged> {
+        out.either("", ",\"function\":");
+        out.styled(BOLD, |out| out.word(|out| out.name(&self.names.name)));
+        out.either("(", ",\"args\":{");
+        let mut values = Values::new(self.call.values, self.dictionary);
+        for (at, param) in self.names.params.iter().enumerate() {
+            separator(at, out);
+            let is_output = self.names.outputs.checked_shr(at as u32).is_some_and(|outputs| outputs & 1 == 1);
+            let tag = values.reader.peek();
+            // In text, a handle's name says what it is.
+            if JSON || is_output || tag != Some(Tag::Handle) {
+                key(param, out);
+            }
+            if is_output && tag != Some(Tag::Unread) {
+                out.either(">", "");
+            }
+            values.next(out)?;
+        }
+        out.either(")", "}");
+        Ok(values)
+    }
+
+    fn status<const JSON: bool>(&self, outcome: Outcome, out: &mut Out<JSON>) -> Result<(), Damaged> {
+        let set = self.dictionary.sets.get(usize::from(self.names.status)).ok_or(Damaged)?;
+        let write = |out: &mut Out<JSON>| constant(set, outcome.code.into(), out);
+        match outcome {
+            Outcome { code: 0, .. } => write(out),
+            Outcome { routine, .. } => out.styled(if routine { YELLOW } else { RED }, write),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,160 @@
+//! Renders one encoded value.
+
+use super::out::Out;
+use crate::record::wire::{Damaged, Handle, Reader, Tag};
+use gputrace_api::{ConstantSet, Dictionary};
+
+/// No API nests values this deep; a damaged record might.
+const MAX_DEPTH: u8 = 16;
+
+pub struct Values<'a> {
+    pub reader: Reader<'a>,
+    dictionary: &'a Dictionary,
+    depth: u8,
+}
+
+impl<'a> Values<'a> {
+    pub fn new(bytes: &'a [u8], dictionary: &'a Dictionary) -> Self {
+        Values { reader: Reader(bytes), dictionary, depth: 0 }
+    }
+
+    pub fn next<const JSON: bool>(&mut self, out: &mut Out<JSON>) -> Result<(), Damaged> {
+        let (tag, number) = self.reader.head()?;
+        match tag {
+            Tag::Unsigned => out.number(number),
+            Tag::Negative => out.number((number as i64).wrapping_neg()),
+            Tag::Address | Tag::Unread if number == 0 => out.either("NULL", "null"),
+            Tag::Address | Tag::Unread => out.word(|out| out.hex(number)),
+            Tag::Float32 => float(f32::from_bits(number as u32), out),
+            Tag::Float64 => float(f64::from_bits(number), out),
+            Tag::Handle => {
+                let handle = Handle::unpack(number);
+                let kind = self.dictionary.kinds.get(usize::from(handle.kind)).ok_or(Damaged)?;
+                out.word(|out| {
+                    out.name(kind);
+                    out.put("#");
+                    out.number(handle.number);
+                });
+            }
+            Tag::Constant => {
+                constant(self.dictionary.sets.get(number as usize).ok_or(Damaged)?, self.reader.signed()?, out)
+            }
+            Tag::Text => self.reader.string(number).map(|(text, cut)| out.quoted(text, cut))?,
+            Tag::Bytes => self.reader.string(number).map(|(content, cut)| bytes(content, cut, out))?,
+            Tag::Version => {
+                out.word(|out| out.format(format_args!("{}.{}.{}", number >> 22, number >> 12 & 1023, number & 4095)))
+            }
+            Tag::End => return Err(Damaged),
+            Tag::List | Tag::Map | Tag::Struct | Tag::Change => {
+                self.depth = Some(self.depth + 1).filter(|&depth| depth <= MAX_DEPTH).ok_or(Damaged)?;
+                self.nested(tag, number, out)?;
+                self.depth -= 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn nested<const JSON: bool>(&mut self, tag: Tag, number: u64, out: &mut Out<JSON>) -> Result<(), Damaged> {
+        match tag {
+            Tag::Struct => {
+                out.put("{");
+                for (at, member) in self.dictionary.structs.get(number as usize).ok_or(Damaged)?.iter().enumerate() {
+                    separator(at, out);
+                    key(member, out);
+                    self.next(out)?;
+                }
+                out.put("}");
+            }
+            Tag::Change => {
+                out.either("", "{\"in\":");
+                self.next(out)?;
+                out.either("=>", ",\"out\":");
+                self.next(out)?;
+                out.either("", "}");
+            }
+            _ => self.items(tag == Tag::Map, out)?,
+        }
+        Ok(())
+    }
+
+    fn items<const JSON: bool>(&mut self, is_map: bool, out: &mut Out<JSON>) -> Result<(), Damaged> {
+        out.put(if is_map { "{" } else { "[" });
+        let mut count = 0;
+        while self.reader.peek() != Some(Tag::End) {
+            separator(count, out);
+            count += 1;
+            if is_map {
+                let start = out.bytes.len();
+                self.next(out)?;
+                if JSON && out.bytes[start] != b'"' {
+                    out.bytes.insert(start, b'"');
+                    out.put("\"");
+                }
+                out.either("=", ":");
+            }
+            self.next(out)?;
+        }
+        let (_, left_out) = self.reader.head()?;
+        if left_out > 0 && !is_map {
+            separator(count, out);
+            out.word(|out| out.format(format_args!("… {left_out} more")));
+        }
+        out.put(if is_map { "}" } else { "]" });
+        Ok(())
+    }
+}
+
+#[inline]
+pub fn separator<const JSON: bool>(index: usize, out: &mut Out<JSON>) {
+    if index > 0 {
+        out.either(", ", ",");
+    }
+}
+
+#[inline]
+pub fn key<const JSON: bool>(name: &str, out: &mut Out<JSON>) {
+    out.word(|out| out.name(name));
+    out.either("=", ":");
+}
+
+/// JSON has no number for NaN or infinity, so there they are strings.
+fn float<const JSON: bool>(value: impl std::fmt::Debug + Into<f64> + Copy, out: &mut Out<JSON>) {
+    let write = |out: &mut Out<JSON>| out.format(format_args!("{value:?}"));
+    if value.into().is_finite() { write(out) } else { out.word(write) }
+}
+
+/// Bytes of an integer's size read as one, with its leading zeros; any others in memory order.
+fn bytes<const JSON: bool>(content: &[u8], cut: bool, out: &mut Out<JSON>) {
+    out.word(|out| {
+        if matches!(content.len(), 1 | 2 | 4 | 8) && !cut {
+            out.put("0x");
+            return out.hex_bytes(content.iter().rev());
+        }
+        out.put("<");
+        out.hex_bytes(content.iter());
+        out.put(if cut { "…>" } else { ">" });
+    });
+}
+
+pub fn constant<const JSON: bool>(set: &ConstantSet, value: i64, out: &mut Out<JSON>) {
+    if let Some(name) = set.name(value) {
+        return out.word(|out| out.name(name));
+    }
+    // OpenCL's enumerators, which start at 0x900, are known by their hex values.
+    if value == 0 || (!set.flags && (JSON || value < 0x900)) {
+        return out.number(value);
+    }
+    out.word(|out| {
+        let mut rest = value as u64;
+        for (bit, name) in &set.constants {
+            if set.flags && bit.count_ones() == 1 && rest & *bit as u64 != 0 {
+                rest &= !*bit as u64;
+                out.name(name);
+                out.put(if rest == 0 { "" } else { "|" });
+            }
+        }
+        if rest != 0 {
+            out.hex(rest);
+        }
+    });
+}

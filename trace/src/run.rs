@@ -1,0 +1,38 @@
+//! What `gputrace run` and the processes under it tell each other.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+
+/// Set by `run` for the library alone to read.
+pub const VARIABLE: &str = "GPU_TRACE_RUN";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    /// Times in the log count from here, in every process.
+    pub start_unix_ns: u64,
+    /// A private folder that lasts as long as `run` does.
+    pub folder: PathBuf,
+}
+
+impl Run {
+    pub fn parse(value: &OsStr) -> Option<Run> {
+        let (start, folder) = value.to_str()?.split_once(':')?;
+        Some(Run { start_unix_ns: start.parse().ok()?, folder: folder.into() })
+    }
+
+    pub fn to_value(&self) -> OsString {
+        let mut value = OsString::from(format!("{}:", self.start_unix_ns));
+        value.push(&self.folder);
+        value
+    }
+
+    /// Exists once any process has made a GPU call.
+    pub fn called_file(&self) -> PathBuf {
+        self.folder.join("called")
+    }
+
+    /// Holds the first failure's log line, once later lines have buried it.
+    pub fn buried_failure_file(&self) -> PathBuf {
+        self.folder.join("buried-failure")
+    }
+}

@@ -1,0 +1,18 @@
+//! The API table of this build.
+
+use gputrace_api::{Api, Dictionary};
+use once_cell::race::OnceBox;
+
+/// [`dictionary`], as a recording stores it.
+pub const DICTIONARY_JSON: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/dictionary.json"));
+
+pub fn load_api() -> Api {
+    postcard::from_bytes(include_bytes!(concat!(env!("OUT_DIR"), "/api.bin"))).expect("the build script wrote it")
+}
+
+pub fn dictionary() -> &'static Dictionary {
+    // A cell that never blocks: a fork can strand one that another thread is filling.
+    static DICTIONARY: OnceBox<Dictionary> = OnceBox::new();
+    let bytes = include_bytes!(concat!(env!("OUT_DIR"), "/dictionary.bin"));
+    DICTIONARY.get_or_init(|| postcard::from_bytes(bytes).expect("the build script wrote it"))
+}
