@@ -1,0 +1,209 @@
+//! The System V calling convention on x86-64.
+//!
+//! No function has a wrapper of its own. Every entry point loads a [`Route`] into `r11` and jumps
+//! to its `entry`: the real function when nothing is traced, or else [`traced_entry`], which saves
+//! the argument registers right below the caller's stack arguments. A call's arguments are then one
+//! block of memory, a [`Frame`], which is read like a struct and passed on unchanged by [`invoke`].
+
+use crate::route::{self, Route};
+use gputrace_api::{Member, Shape};
+use gputrace_trace::record::Ticks;
+use std::arch::naked_asm;
+use std::ffi::{CStr, c_char, c_void};
+use std::mem::offset_of;
+
+/// The oldest version of glibc's `dl*` symbols, which every later glibc keeps.
+pub const DL_VERSION: &CStr = c"GLIBC_2.2.5";
+
+pub const RELOCATION_CALL: u32 = 7;
+/// The relocations that store a symbol's plain address: 64, GLOB_DAT and JUMP_SLOT.
+pub const RELOCATIONS_OF_ADDRESSES: [u32; 3] = [1, 6, RELOCATION_CALL];
+
+#[inline]
+pub fn ticks() -> Ticks {
+    // SAFETY: every x86-64 processor has the instruction.
+    Ticks(unsafe { std::arch::x86_64::_rdtsc() })
+}
+
+/// The caller's stack arguments follow it.
+#[repr(C)]
+pub struct Frame {
+    integers: [u64; 6],
+    floats: [u64; 4],
+    frame_pointer: u64,
+    pub return_address: usize,
+}
+
+/// Sets each parameter's offset in a [`Frame`], and gives the number of words on the stack.
+pub fn place_params(params: &mut [Member]) -> usize {
+    let (mut integers, mut floats, mut stack) = (0, 0, 0);
+    for param in params {
+        let words = param.shape.size().div_ceil(8);
+        let take = |next: &mut usize, base: usize| base + 8 * std::mem::replace(next, *next + words);
+        // No struct that is passed by value and fits in registers holds a float.
+        param.offset = match param.shape {
+            Shape::Float { .. } => take(&mut floats, offset_of!(Frame, floats)),
+            _ if words <= 2 && integers + words <= 6 => take(&mut integers, offset_of!(Frame, integers)),
+            _ => take(&mut stack, size_of::<Frame>()),
+        } as u32;
+    }
+    assert!(floats <= 4, "a frame holds four floats");
+    stack
+}
+
+/// Defines an entry point that builds a [`Frame`] and calls `$handler(r11, frame)`.
+macro_rules! framing_entry {
+    ($visibility:vis $name:ident, $handler:path) => {
+        #[unsafe(naked)]
+        $visibility unsafe extern "C" fn $name() {
+            naked_asm!(
+                ".cfi_startproc",
+                "push rbp",
+                ".cfi_def_cfa_offset 16",
+                ".cfi_offset rbp, -16",
+                "mov rbp, rsp",
+                ".cfi_def_cfa_register rbp",
+                "sub rsp, 80",
+                "mov [rsp], rdi", "mov [rsp+8], rsi", "mov [rsp+16], rdx",
+                "mov [rsp+24], rcx", "mov [rsp+32], r8", "mov [rsp+40], r9",
+                "movq [rsp+48], xmm0", "movq [rsp+56], xmm1", "movq [rsp+64], xmm2", "movq [rsp+72], xmm3",
+                "mov rdi, r11",
+                "mov rsi, rsp",
+                "call {handler}",
+                "leave",
+                ".cfi_def_cfa rsp, 8",
+                "ret",
+                ".cfi_endproc",
+                handler = sym $handler,
+            )
+        }
+    };
+}
+framing_entry!(pub traced_entry, crate::call::dispatch);
+framing_entry!(unbound_entry, route::exports::bind);
+
+/// Calls `target` with the arguments in `frame`, of which `stack_words` are on the stack.
+///
+/// # Safety
+/// The frame must hold what the program passed for `target`.
+#[unsafe(naked)]
+pub unsafe extern "C-unwind" fn invoke(frame: *const Frame, stack_words: usize, target: usize) -> u64 {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "mov r11, rdx",
+        "test rsi, rsi",
+        "jz 3f",
+        // An odd number of words needs one more to keep the stack aligned.
+        "test sil, 1",
+        "jz 2f",
+        "push rsi",
+        "2: push qword ptr [rdi + {stack} - 8 + rsi*8]",
+        "dec rsi",
+        "jnz 2b",
+        "3: movq xmm0, [rdi+48]", "movq xmm1, [rdi+56]", "movq xmm2, [rdi+64]", "movq xmm3, [rdi+72]",
+        "mov r9, [rdi+40]", "mov r8, [rdi+32]", "mov rcx, [rdi+24]",
+        "mov rdx, [rdi+16]", "mov rsi, [rdi+8]", "mov rdi, [rdi]",
+        "call r11",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+        stack = const size_of::<Frame>(),
+    )
+}
+
+/// Defines the exported symbol `$name`, whose routes are listed in `BINDINGS[$index]`.
+macro_rules! export {
+    ($name:ident, $index:literal) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            std::arch::naked_asm!(
+                "lea r10, [rip + {bindings} + 8 * {index}]",
+                "jmp {entry}",
+                bindings = sym crate::route::exports::BINDINGS,
+                index = const $index,
+                entry = sym crate::arch::export_entry,
+            )
+        }
+    };
+}
+pub(crate) use export;
+
+/// Takes the route, in the list at `r10`, that serves the caller's address.
+#[unsafe(naked)]
+pub unsafe extern "C" fn export_entry() {
+    naked_asm!(
+        ".cfi_startproc",
+        "mov r11, [r10]",
+        "2: test r11, r11",
+        "jz 4f",
+        "mov rax, [rsp]",
+        "sub rax, [r11 + {start}]",
+        "cmp rax, [r11 + {len}]",
+        "jae 3f",
+        "jmp [r11 + {entry}]",
+        "3: mov r11, [r11 + {next}]",
+        "jmp 2b",
+        "4: mov r11, r10",
+        "jmp {unbound}",
+        ".cfi_endproc",
+        start = const offset_of!(Route, callers_start),
+        len = const offset_of!(Route, callers_len),
+        entry = const offset_of!(Route, entry),
+        next = const offset_of!(Route, next),
+        unbound = sym unbound_entry,
+    )
+}
+
+pub const THUNK_SIZE: usize = 10;
+const _: () = assert!(offset_of!(Route, entry) == 0, "an offset would make a thunk longer");
+
+/// The thunks, each of which takes its route in `THUNK_ROUTES`. They are part of the library, as a
+/// system may forbid making code at run time.
+#[unsafe(naked)]
+unsafe extern "C" fn all_thunks() {
+    naked_asm!(
+        ".set .Lplace, 0",
+        ".rept {count}",
+        "mov r11, [rip + {routes} + .Lplace]",
+        "jmp [r11]",
+        ".set .Lplace, .Lplace + 8",
+        ".endr",
+        count = const route::thunks::COUNT,
+        routes = sym route::thunks::THUNK_ROUTES,
+    )
+}
+
+/// The address of the first thunk.
+pub fn thunks() -> usize {
+    all_thunks as *const () as usize
+}
+
+/// glibc takes the scope of `RTLD_NEXT` and `RTLD_DEFAULT` from the return address, so whatever
+/// gputrace does not answer itself is passed on by a jump.
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void {
+    naked_asm!(
+        ".cfi_startproc",
+        "mov rdx, [rsp]",
+        "push rsi",
+        ".cfi_adjust_cfa_offset 8",
+        "call {hook}",
+        "pop rsi",
+        ".cfi_adjust_cfa_offset -8",
+        "test rdx, rdx",
+        "jz 2f",
+        "mov rdi, rax",
+        "jmp rdx",
+        "2: ret",
+        ".cfi_endproc",
+        hook = sym route::linker::on_dlsym,
+    )
+}

@@ -1,0 +1,85 @@
+//! Gives each driver object a name that holds from run to run, such as `mem#3`.
+//!
+//! The table takes no lock. It is a chain of hash tables, each larger than the last; a key goes
+//! into the first one that has room near its place, and never moves.
+
+use crate::sink::mapping;
+use gputrace_api::{KindId, MAX_KINDS};
+use gputrace_trace::record::wire::Handle;
+use once_cell::race::OnceRef;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+const FIRST_BITS: usize = 12;
+const GROWTH_BITS: usize = 3;
+const LEVELS: usize = 6;
+const PROBES: usize = 8;
+
+/// All zeros is an empty one.
+struct Slot {
+    key: AtomicU64,
+    number: AtomicU64,
+}
+
+pub struct Handles {
+    levels: [OnceRef<'static, Slot>; LEVELS],
+    last_numbers: Box<[AtomicU64; MAX_KINDS]>,
+}
+
+impl Handles {
+    pub fn new() -> Handles {
+        Handles { levels: Default::default(), last_numbers: Box::new([const { AtomicU64::new(0) }; MAX_KINDS]) }
+    }
+
+    #[inline(always)]
+    pub fn find(&self, kind: KindId, raw: u64) -> Option<Handle> {
+        let number = self.slot::<false>(kind, raw)?.number.load(Relaxed);
+        (number != 0).then_some(Handle { kind, number })
+    }
+
+    /// The name of an object that a query gave, which may be the first that gputrace hears of it.
+    #[inline]
+    pub fn find_or_name(&self, kind: KindId, raw: u64) -> Option<Handle> {
+        self.find(kind, raw).or_else(|| {
+            let slot = self.slot::<true>(kind, raw)?;
+            let _ = slot.number.compare_exchange(0, self.next_number(kind), Relaxed, Relaxed);
+            self.find(kind, raw)
+        })
+    }
+
+    /// A new name, whatever the driver used the address for before.
+    pub fn name_new(&self, kind: KindId, raw: u64) -> Option<Handle> {
+        let number = self.next_number(kind);
+        self.slot::<true>(kind, raw)?.number.store(number, Relaxed);
+        Some(Handle { kind, number })
+    }
+
+    fn next_number(&self, kind: KindId) -> u64 {
+        self.last_numbers[usize::from(kind)].fetch_add(1, Relaxed) + 1
+    }
+
+    #[inline(always)]
+    fn slot<const ADD: bool>(&self, kind: KindId, raw: u64) -> Option<&Slot> {
+        // Addresses leave the top byte free.
+        let key = raw ^ (u64::from(kind) + 1) << 56;
+        let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        for (level, first) in self.levels.iter().enumerate() {
+            let bits = FIRST_BITS + GROWTH_BITS * level;
+            let len = (1 << bits) + PROBES;
+            // SAFETY: the mapping is zeroed, never unmapped, and `len` slots long.
+            let slots = unsafe {
+                let first = if ADD { first.get_or_init(|| &*mapping::anonymous_array(len)) } else { first.get()? };
+                std::slice::from_raw_parts(std::ptr::from_ref(first), len)
+            };
+            for slot in &slots[(hash >> (64 - bits)) as usize..][..PROBES] {
+                let mut found = slot.key.load(Relaxed);
+                if found == 0 && ADD {
+                    found = slot.key.compare_exchange(0, key, Relaxed, Relaxed).map_or_else(|other| other, |_| key);
+                }
+                if found == key || found == 0 {
+                    return (found != 0).then_some(slot);
+                }
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,106 @@
+//! Reads the program's memory through pointers that may be wrong.
+
+use std::borrow::Cow;
+use std::ffi::c_void;
+
+const PAGE: u64 = 4096;
+
+#[derive(Clone, Copy)]
+pub struct Memory {
+    is_trusted: bool,
+}
+
+/// A little-endian integer of 1, 2, 4 or 8 bytes.
+#[inline(always)]
+pub fn unsigned(bytes: &[u8], size: usize) -> u64 {
+    fn load<const N: usize>(bytes: &[u8]) -> u64 {
+        let mut word = [0; 8];
+        word[..N].copy_from_slice(&bytes[..N]);
+        u64::from_le_bytes(word)
+    }
+    match size {
+        8 => load::<8>(bytes),
+        4 => load::<4>(bytes),
+        2 => load::<2>(bytes),
+        _ => load::<1>(bytes),
+    }
+}
+
+/// # Safety
+/// `address` must be NULL, or a place for a `T` that may be written.
+pub unsafe fn write<T>(address: u64, value: T) {
+    if address != 0 {
+        // SAFETY: the caller's promise.
+        unsafe { (address as *mut T).write_unaligned(value) }
+    }
+}
+
+impl Memory {
+    /// Asks the kernel to copy, which costs a system call and cannot fault.
+    pub const CHECKED: Memory = Memory { is_trusted: false };
+
+    /// # Safety
+    /// Only for reading what a driver has just read or written without fault, while its caller waits.
+    #[inline(always)]
+    pub unsafe fn trusted_if(is_trusted: bool) -> Memory {
+        Memory { is_trusted }
+    }
+
+    #[inline(always)]
+    pub fn read<'a>(self, address: u64, len: usize) -> Option<Cow<'a, [u8]>> {
+        match address {
+            0 => None,
+            _ if self.is_trusted => {
+                // SAFETY: see `trusted_if`.
+                Some(Cow::Borrowed(unsafe { std::slice::from_raw_parts(address as *const u8, len) }))
+            }
+            _ => copy(address, len).map(Cow::Owned),
+        }
+    }
+
+    pub fn word(self, address: u64) -> Option<u64> {
+        self.read(address, 8).map(|bytes| unsigned(&bytes, 8))
+    }
+
+    /// Empty if they cannot be read.
+    pub fn words(self, address: u64, count: u64) -> Vec<u64> {
+        let bytes = self.read(address, (count as usize).saturating_mul(8)).unwrap_or_default();
+        bytes.chunks_exact(8).map(|word| unsigned(word, 8)).collect()
+    }
+
+    /// The bytes before the first NUL, `most` at most.
+    pub fn string<'a>(self, address: u64, most: usize) -> Option<Cow<'a, [u8]>> {
+        if self.is_trusted && address != 0 {
+            // SAFETY: see `trusted_if`.
+            return self.read(address, unsafe { libc::strnlen(address as *const _, most) });
+        }
+        let mut text = Vec::new();
+        while text.len() < most {
+            // A page at a time, as the next one may not be there.
+            let at = address.checked_add(text.len() as u64)?;
+            let piece = self.read(at, ((PAGE - at % PAGE) as usize).min(most - text.len()))?;
+            let end = piece.iter().position(|&byte| byte == 0);
+            text.extend_from_slice(&piece[..end.unwrap_or(piece.len())]);
+            if end.is_some() {
+                break;
+            }
+        }
+        Some(text.into())
+    }
+}
+
+#[cold]
+fn copy(address: u64, len: usize) -> Option<Vec<u8>> {
+    let mut bytes = Vec::<u8>::new();
+    bytes.try_reserve_exact(len).ok()?;
+    let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: len };
+    let remote = libc::iovec { iov_base: address as *mut c_void, iov_len: len };
+    // SAFETY: the kernel checks the source. The thread's id is used, as the process's names no
+    // memory once the main thread has exited.
+    let copied = unsafe { libc::process_vm_readv(libc::syscall(libc::SYS_gettid) as _, &local, 1, &remote, 1, 0) };
+    (copied as usize == len).then(|| {
+        // SAFETY: the kernel has filled that much.
+        unsafe { bytes.set_len(len) };
+        bytes
+    })
+}

@@ -1,0 +1,78 @@
+//! Keeps gputrace's own code from showing in the program: by re-entry, `errno`, a panic or a
+//! thread cancellation.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static PANICKED: AtomicBool = AtomicBool::new(false);
+
+/// One for each thread.
+pub struct Guard {
+    inside: Cell<bool>,
+    errno: Cell<*mut c_int>,
+}
+
+impl Guard {
+    pub const fn new() -> Guard {
+        Guard { inside: Cell::new(false), errno: Cell::new(std::ptr::null_mut()) }
+    }
+
+    /// Runs `work`, unless this thread is in gputrace's code already or tracing is off.
+    /// GPU calls that `work` makes go to the driver untraced.
+    #[inline(always)]
+    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        if self.inside.get() | PANICKED.load(Relaxed) { None } else { self.always(work) }
+    }
+
+    /// Runs `work` even then: for what the program cannot go on without.
+    #[inline(always)]
+    pub fn always<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        let was_inside = self.inside.replace(true);
+        if self.errno.get().is_null() {
+            // SAFETY: it has no preconditions.
+            self.errno.set(unsafe { libc::__errno_location() });
+        }
+        // SAFETY: a thread's `errno` lasts as long as the thread.
+        let errno = unsafe { &*self.errno.get().cast::<Cell<c_int>>() };
+        let saved = errno.get();
+        let result = panic::catch_unwind(AssertUnwindSafe(work)).ok();
+        errno.set(saved);
+        self.inside.set(was_inside);
+        result
+    }
+}
+
+/// The library has a standard library of its own, so this leaves a Rust program's hook alone.
+pub fn stop_tracing_on_panic() {
+    panic::set_hook(Box::new(|info| {
+        if !PANICKED.swap(true, Relaxed) {
+            crate::sink::say(&format!("tracing is off after a bug in gputrace; the program goes on: {info}"));
+        }
+    }));
+}
+
+/// While one lives, the thread acts on no `pthread_cancel`. File calls would, and the unwinding
+/// could not cross [`Guard`].
+pub struct Uncancellable(c_int);
+
+const PTHREAD_CANCEL_DISABLE: c_int = 1;
+
+unsafe extern "C" {
+    safe fn pthread_setcancelstate(state: c_int, old: &mut c_int) -> c_int;
+}
+
+impl Uncancellable {
+    pub fn begin() -> Uncancellable {
+        let mut old = 0;
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut old);
+        Uncancellable(old)
+    }
+}
+
+impl Drop for Uncancellable {
+    fn drop(&mut self) {
+        pthread_setcancelstate(self.0, &mut 0);
+    }
+}

@@ -1,0 +1,20 @@
+//! libgputrace.so.
+//!
+//! A call enters through an export or a thunk ([`route`]), which knows where it would have gone
+//! untraced. [`call`] forwards it there, [`capture`] turns it into a record, and the thread's
+//! [`sink`]s keep or print that. [`hooks`] add what is particular to a few calls.
+//!
+//! State is never destroyed: drivers are called from exit handlers and thread-local destructors.
+
+mod arch;
+mod call;
+mod capture;
+mod clock;
+mod guard;
+mod hooks;
+mod process;
+mod route;
+mod sink;
+mod startup;
+mod thread;
+mod tracer;

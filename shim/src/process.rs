@@ -1,0 +1,123 @@
+//! What belongs to one process. A forked child starts its own, and leaves its parent's files and
+//! locks alone.
+
+use crate::guard::Uncancellable;
+use crate::sink::{Output, Recorder, mapping};
+use crate::thread::Thread;
+use crate::tracer::{self, Tracer};
+use crate::{hooks, startup};
+use gputrace_trace::event::{Event, ProcessInfo};
+use once_cell::race::OnceRef;
+use std::collections::HashSet;
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::{Mutex, OnceLock};
+use std::{fs, io, ptr};
+
+pub struct Process {
+    pub tracer: &'static Tracer,
+    pub info: ProcessInfo,
+    pub output: Output,
+    pub builds: hooks::Builds,
+    /// The threads' state that exited threads have left for new ones.
+    pub spare_threads: Mutex<Vec<Thread>>,
+    recorder: OnceLock<io::Result<Recorder>>,
+    notices: Mutex<HashSet<String>>,
+    is_announced: AtomicBool,
+    current: &'static AtomicPtr<Process>,
+}
+
+/// A cell that any kind of fork empties in the child. A raw `clone` runs no handlers, and an old
+/// kernel wipes no page, so both are asked for.
+fn current_cell() -> &'static AtomicPtr<Process> {
+    static CELL: OnceRef<AtomicPtr<Process>> = OnceRef::new();
+    extern "C" fn forget() {
+        CELL.get().inspect(|cell| cell.store(ptr::null_mut(), Ordering::Relaxed));
+    }
+    CELL.get_or_init(|| {
+        let page = mapping::anonymous::<AtomicPtr<Process>>();
+        // SAFETY: the page is new, zeroed and never unmapped, and `forget` is safe in a forked child.
+        unsafe {
+            libc::madvise(page.cast(), 1, libc::MADV_WIPEONFORK);
+            libc::pthread_atfork(None, None, Some(forget));
+            &*page
+        }
+    })
+}
+
+pub fn get() -> &'static Process {
+    let cell = current_cell();
+    if cell.load(Ordering::Acquire).is_null() {
+        // Making one has no effect, so the loser of a race only wastes it.
+        let new = Box::into_raw(Box::new(Process::new(cell)));
+        let _ = cell.compare_exchange(ptr::null_mut(), new, Ordering::AcqRel, Ordering::Acquire);
+    }
+    // SAFETY: the cell holds a leaked box.
+    unsafe { &*cell.load(Ordering::Acquire) }
+}
+
+fn host_name() -> String {
+    let mut name = [0u8; 256];
+    // SAFETY: the length is the buffer's.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
+    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into()
+}
+
+impl Process {
+    fn new(current: &'static AtomicPtr<Process>) -> Process {
+        let tracer = tracer::get();
+        let info = ProcessInfo {
+            pid: std::process::id(),
+            parent: std::os::unix::process::parent_id(),
+            program: std::env::args_os().next().unwrap_or_default().to_string_lossy().into(),
+            host: host_name(),
+            rank: startup::rank(),
+            start_unix_ns: tracer.settings.run.as_ref().map_or(startup::get().origin.unix_ns, |run| run.start_unix_ns),
+        };
+        Process {
+            tracer,
+            output: Output::new(&tracer.settings, &info),
+            info,
+            builds: Default::default(),
+            spare_threads: Default::default(),
+            recorder: OnceLock::new(),
+            notices: Default::default(),
+            is_announced: AtomicBool::new(false),
+            current,
+        }
+    }
+
+    /// False in a forked child.
+    #[inline]
+    pub fn is_current(&self) -> bool {
+        ptr::eq(self.current.load(Ordering::Relaxed), self)
+    }
+
+    pub fn recorder(&self) -> Option<Result<&Recorder, &io::Error>> {
+        let settings = &self.tracer.settings;
+        let folder = settings.record.as_ref()?;
+        let run = settings.run.as_ref().map(|run| run.start_unix_ns);
+        Some(self.recorder.get_or_init(|| Recorder::start(folder, &self.info, run)).as_ref())
+    }
+
+    /// Whether this is the first time that the process has had `message` to say.
+    pub fn is_new_notice(&self, message: &str) -> bool {
+        self.notices.lock().is_ok_and(|mut said| said.insert(message.into()))
+    }
+
+    /// Opens the process's log, on the first thread to make a GPU call.
+    pub fn announce(&self, thread: &mut Thread) {
+        if self.is_announced.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let _uncancellable = Uncancellable::begin();
+        if let Some(run) = &self.tracer.settings.run {
+            // It fails in a daemon that has outlived `run`, and then nobody is left to tell.
+            let _ = fs::File::create(run.called_file());
+        }
+        thread.event(&Event::Process(self.info.clone()), &[]);
+        for problem in &self.tracer.problems {
+            thread.notice(format!("{problem}; going on without it"));
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! A thread's stream of records. `gputrace_trace::recording::lane` has the file's layout.
+//!
+//! Without a recording the head is plain memory, and each record overwrites the last.
+
+use super::mapping;
+use super::recorder::{self, Recorder};
+use crate::guard::Uncancellable;
+use gputrace_api::FunctionId;
+use gputrace_trace::record::wire::Writer;
+use gputrace_trace::record::{self, Anchor, Cursor, OVERHEAD, Outcome, Ticks};
+use gputrace_trace::recording::lane::{BUFFER, Fill, Head, MAGIC, Slot};
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Release};
+
+/// The room that a call's record gets.
+const CALL_ROOM: usize = 32 << 10;
+
+pub struct Lane {
+    pub cursor: Cursor,
+    /// Why recording has stopped, until the user is told.
+    pub failure: Option<io::Error>,
+    head: &'static mut Head,
+    fill: Fill,
+    /// Opened anew for each append: the program may close descriptors that are not its own.
+    path: Option<PathBuf>,
+    /// The count in the file's head, once recording has stopped.
+    lost: Option<&'static mut u64>,
+}
+
+/// Stores to mapped memory, after all that was stored before.
+#[inline(always)]
+fn publish(place: &mut u64, value: u64) {
+    // SAFETY: the reference is unique and aligned.
+    unsafe { AtomicU64::from_ptr(place) }.store(value, Release);
+}
+
+fn unrecorded_head() -> &'static mut Head {
+    // SAFETY: the mapping is new, and all zeros is a valid head.
+    unsafe { &mut *mapping::anonymous() }
+}
+
+fn recorded_head(recorder: &Recorder) -> io::Result<(&'static mut Head, PathBuf)> {
+    let mut blank = vec![0; size_of::<Head>()];
+    blank[..MAGIC.len()].copy_from_slice(&MAGIC);
+    let (path, file) = recorder.create_lane(&blank)?;
+    // SAFETY: the file is new and as long as a head, and any bytes are a valid one.
+    Ok((unsafe { &mut *mapping::shared(&file)? }, path))
+}
+
+pub struct OpenSlot<'a>(&'a mut Slot);
+
+impl OpenSlot<'_> {
+    #[inline(always)]
+    pub fn values(&mut self) -> &mut [u8] {
+        &mut self.0.values
+    }
+
+    #[inline(always)]
+    pub fn publish(self, function: FunctionId, len: usize, start: Ticks) {
+        (self.0.function, self.0.len) = (function.into(), len as u32);
+        publish(&mut self.0.start, start.0);
+    }
+}
+
+impl Lane {
+    pub fn new(pid: u32, recorder: Option<Result<&Recorder, &io::Error>>) -> Lane {
+        let recorder = recorder.map(|recorder| recorder.map_err(|error| io::Error::other(error.to_string())));
+        let (head, path, failure) = match recorder.map(|recorder| recorded_head(recorder?)) {
+            Some(Ok((head, path))) => (head, Some(path), None),
+            failed => (unrecorded_head(), None, failed.and_then(Result::err)),
+        };
+        Lane { cursor: Cursor { pid, ..Cursor::default() }, failure, head, fill: Fill::default(), path, lost: None }
+    }
+
+    /// Where a call that is nested `depth` deep shows that it is in progress.
+    #[inline(always)]
+    pub fn slot(&mut self, depth: usize) -> Option<OpenSlot<'_>> {
+        self.head.slots.get_mut(depth).map(OpenSlot)
+    }
+
+    #[inline(always)]
+    pub fn is_full(&self) -> bool {
+        self.fill.buffered > BUFFER - CALL_ROOM - OVERHEAD
+    }
+
+    /// Also makes room for one more record.
+    pub fn anchor(&mut self, anchor: Anchor) {
+        if self.is_full() {
+            self.append(&[]);
+        }
+        let size = self.cursor.write_anchor(&mut self.head.buffer[self.fill.buffered..], anchor);
+        self.commit(size);
+    }
+
+    /// Records a call that has returned, and frees its slot. `values` is given what the slot holds.
+    #[inline(always)]
+    pub fn call(
+        &mut self,
+        depth: usize,
+        function: FunctionId,
+        end: Ticks,
+        duration: Ticks,
+        outcome: Outcome,
+        values: impl FnOnce(&mut Writer, &[u8]),
+    ) -> Range<usize> {
+        let at = self.fill.buffered;
+        let room = &mut self.head.buffer[at..at + CALL_ROOM];
+        let mut out = self.cursor.begin_call(room, function, end, duration, outcome);
+        let before = out.position();
+        values(&mut out, self.head.slots.get(depth).map_or(&[], |slot| &slot.values));
+        let after = out.position();
+        let size = record::finish(room, after);
+        self.commit(size);
+        if let Some(slot) = self.head.slots.get_mut(depth) {
+            publish(&mut slot.start, 0);
+        }
+        if let Some(lost) = &mut self.lost {
+            **lost += 1;
+        }
+        at + size - (after - before)..at + size
+    }
+
+    /// The values that [`Lane::call`] has just written.
+    pub fn bytes(&self, values: Range<usize>) -> &[u8] {
+        &self.head.buffer[values]
+    }
+
+    pub fn event(&mut self, now: Ticks, json: &[u8]) {
+        let mut record = vec![0; json.len() + OVERHEAD];
+        let size = self.cursor.write_event(&mut record, now, json);
+        if size > CALL_ROOM {
+            return self.append(&record[..size]);
+        }
+        self.head.buffer[self.fill.buffered..][..size].copy_from_slice(&record[..size]);
+        self.commit(size);
+    }
+
+    #[inline(always)]
+    fn commit(&mut self, size: usize) {
+        if self.path.is_some() {
+            self.fill.buffered += size;
+            publish(&mut self.head.fill, self.fill.pack());
+        }
+    }
+
+    /// Moves the buffer's records to the end of the file, followed by `large`.
+    #[cold]
+    fn append(&mut self, large: &[u8]) {
+        let Some(path) = &self.path else { return };
+        let _uncancellable = Uncancellable::begin();
+        let appended = File::options().write(true).open(path).and_then(|file| {
+            let mut parts =
+                [&self.head.buffer[..self.fill.buffered], large].into_iter().filter(|part| !part.is_empty());
+            parts.try_fold(self.fill.appended, |appended, part| {
+                recorder::write_at(&file, part, size_of::<Head>() as u64 + appended)
+                    .map(|()| appended + part.len() as u64)
+            })
+        });
+        match appended {
+            Ok(appended) => {
+                self.fill = Fill { appended, buffered: 0 };
+                publish(&mut self.head.fill, self.fill.pack());
+            }
+            Err(why) => self.stop(why),
+        }
+    }
+
+    /// Leaves the file whole as it stands, and from now on only counts calls in it.
+    fn stop(&mut self, why: io::Error) {
+        let recorded = std::mem::replace(&mut self.head, unrecorded_head());
+        self.head.slots.swap_with_slice(&mut recorded.slots);
+        (self.lost, self.failure, self.path, self.fill) = (Some(&mut recorded.lost), Some(why), None, Fill::default());
+    }
+}

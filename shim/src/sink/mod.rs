@@ -1,0 +1,11 @@
+//! Where records go: into a lane of the recording, and onto the live log.
+
+mod disk;
+mod lane;
+pub mod mapping;
+mod output;
+mod recorder;
+
+pub use lane::Lane;
+pub use output::{Output, is_terminal, say};
+pub use recorder::Recorder;

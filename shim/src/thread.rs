@@ -1,0 +1,177 @@
+//! What belongs to one thread: the call that it is in, its lane, and its share of the live log.
+
+use crate::call::Enclosing;
+use crate::guard::{Guard, Uncancellable};
+use crate::process::{self, Process};
+use crate::sink::Lane;
+use crate::{arch, startup};
+use gputrace_trace::event::Event;
+use gputrace_trace::record::{Entry, Ticks};
+use gputrace_trace::recording::BlobId;
+use once_cell::race::OnceNonZeroUsize;
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::num::NonZero;
+use std::ptr;
+
+/// It has no destructor, so it still works while the thread's other destructors run.
+pub struct Local {
+    pub guard: Guard,
+    pub enclosing: Cell<Enclosing>,
+    thread: Cell<*mut Thread>,
+}
+
+#[inline(always)]
+pub fn local() -> &'static Local {
+    thread_local! {
+        static LOCAL: Local = const {
+            Local { guard: Guard::new(), enclosing: Cell::new(Enclosing::NONE), thread: Cell::new(ptr::null_mut()) }
+        };
+    }
+    // SAFETY: it lasts as long as the thread, and is not `Sync`, so the reference stays on the thread.
+    unsafe { &*LOCAL.with(ptr::from_ref) }
+}
+
+impl Local {
+    /// Runs `work` under [`Guard::enter`].
+    #[inline(always)]
+    pub fn with_thread<T>(&self, work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
+        self.guard.enter(|| {
+            // SAFETY: the pointer is null or a box that only this thread uses, and the guard lets no
+            // second borrow begin.
+            work(match unsafe { self.thread.get().as_mut() } {
+                Some(thread) if thread.process.is_current() => thread,
+                _ => self.start_thread(),
+            })
+        })
+    }
+
+    #[cold]
+    fn start_thread(&self) -> &'static mut Thread {
+        let _uncancellable = Uncancellable::begin();
+        let process = process::get();
+        let spare = process.spare_threads.lock().ok().and_then(|mut spare| spare.pop());
+        let thread = Box::leak(Box::new(spare.unwrap_or_else(|| Thread::new(process))));
+        self.thread.set(thread);
+        // SAFETY: neither call touches memory. Any value but NULL makes the destructor run.
+        unsafe {
+            thread.tid = libc::syscall(libc::SYS_gettid) as u32;
+            libc::pthread_setspecific(exit_key(), ptr::dangling());
+        }
+        thread.anchor(arch::ticks());
+        process.announce(thread);
+        thread.report_lane_failure();
+        thread
+    }
+}
+
+/// A key whose destructor hands a thread's state on, so that short-lived threads share a few lanes.
+fn exit_key() -> libc::pthread_key_t {
+    extern "C" fn on_exit(_: *mut c_void) {
+        let local = local();
+        local.guard.enter(|| {
+            // SAFETY: the guard is held, and the pointer is taken out of use before the box is rebuilt.
+            let thread = unsafe { local.thread.replace(ptr::null_mut()).as_mut() };
+            if let Some(thread) = thread.filter(|thread| thread.process.is_current())
+                && let Ok(mut spare) = thread.process.spare_threads.lock()
+            {
+                // SAFETY: `start_thread` leaked it.
+                spare.push(*unsafe { Box::from_raw(thread) });
+            }
+        });
+    }
+    static KEY_PLUS_ONE: OnceNonZeroUsize = OnceNonZeroUsize::new();
+    let key = KEY_PLUS_ONE.get_or_init(|| {
+        // If no key is left, this stays invalid, and each thread keeps its state for good.
+        let mut key = libc::pthread_key_t::MAX;
+        // SAFETY: the library is never unloaded, so the destructor stays valid.
+        unsafe { libc::pthread_key_create(&mut key, Some(on_exit)) };
+        NonZero::<usize>::MIN.saturating_add(key as usize)
+    });
+    (key.get() - 1) as libc::pthread_key_t
+}
+
+/// Aligned so that no two threads share a cache line.
+#[repr(align(128))]
+pub struct Thread {
+    pub process: &'static Process,
+    pub lane: Lane,
+    pub printer: Printer,
+    tid: u32,
+    anchor_due: Ticks,
+}
+
+pub struct Printer {
+    process: &'static Process,
+    lines: Vec<u8>,
+}
+
+/// Content that an event refers to by its id.
+pub type Blob<'a> = (BlobId, &'a [u8]);
+
+impl Thread {
+    fn new(process: &'static Process) -> Thread {
+        let lane = Lane::new(process.info.pid, process.recorder());
+        Thread { process, lane, printer: Printer { process, lines: Vec::new() }, tid: 0, anchor_due: Ticks(0) }
+    }
+
+    /// Readies the lane for a record that is made at `now`.
+    #[inline(always)]
+    pub fn prepare(&mut self, now: Ticks) {
+        if now >= self.anchor_due || self.lane.is_full() {
+            self.anchor(now);
+            self.report_lane_failure();
+        }
+    }
+
+    #[cold]
+    fn anchor(&mut self, now: Ticks) {
+        let (anchor, due) = startup::get().origin.anchor(self.tid, now, self.process.info.start_unix_ns);
+        self.anchor_due = due;
+        self.lane.anchor(anchor);
+    }
+
+    fn report_lane_failure(&mut self) {
+        if let Some(why) = self.lane.failure.take() {
+            self.recording_failed(&why);
+        }
+    }
+
+    fn recording_failed(&mut self, why: &dyn std::fmt::Display) {
+        let folder = self.process.tracer.settings.record.clone().unwrap_or_default();
+        self.notice(format!("cannot record to {folder:?}: {why}; the program goes on"));
+    }
+
+    pub fn event(&mut self, event: &Event, blobs: &[Blob]) {
+        if let Some(Ok(recorder)) = self.process.recorder()
+            && let Err(why) = blobs.iter().try_for_each(|&(id, content)| recorder.store(id, content))
+        {
+            self.recording_failed(&why);
+        }
+        let json = serde_json::to_vec(event).expect("events have only string keys");
+        let now = arch::ticks();
+        self.prepare(now);
+        self.lane.event(now, &json);
+        self.printer.print(&self.lane.cursor.event(&json), blobs);
+        self.report_lane_failure();
+    }
+
+    /// Says `message`, once in the process.
+    pub fn notice(&mut self, message: String) {
+        if self.process.is_new_notice(&message) {
+            self.event(&Event::Notice { message }, &[]);
+        }
+    }
+}
+
+impl Printer {
+    /// Writes what the settings ask to see of `entry`, with one `write`.
+    pub fn print(&mut self, entry: &Entry, blobs: &[Blob]) {
+        self.lines.clear();
+        let blob = |id| blobs.iter().find(|blob| blob.0 == id).map(|blob| blob.1.into());
+        self.process.tracer.log.render(entry, &blob, &mut self.lines).expect("gputrace wrote the record");
+        if !self.lines.is_empty() {
+            self.process.output.write(&self.lines, entry);
+        }
+    }
+}

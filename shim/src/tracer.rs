@@ -1,0 +1,94 @@
+//! What is worked out once from the settings and the API table. A forked child shares it.
+
+use crate::capture::{self, Handles};
+use crate::hooks::{self, Hook};
+use crate::{arch, guard, sink, startup};
+use gputrace_api::{Api, Flow, Function, FunctionId, Length, Library, Member, family};
+use gputrace_trace::options::Settings;
+use gputrace_trace::render::Log;
+use gputrace_trace::table;
+use once_cell::race::OnceBox;
+
+pub struct Tracer {
+    pub settings: Settings,
+    /// What is wrong with the settings, to be said at the first GPU call.
+    pub problems: Vec<String>,
+    pub api: &'static Api,
+    pub plans: Vec<Plan>,
+    pub log: Log<'static>,
+    pub handles: Handles,
+}
+
+/// What to do at a call of one function.
+pub struct Plan {
+    pub id: FunctionId,
+    pub function: &'static Function,
+    pub stack_words: usize,
+    /// How many parameters come before the first pointer.
+    pub leading_values: usize,
+    /// Even a successful call is captured: it is logged, names handles, or has a hook.
+    pub is_captured: bool,
+    /// The parameter whose pointee the call overwrites.
+    pub inout: Option<&'static Member>,
+    /// An output array, and the output that says how much of it was filled. The program may leave
+    /// the second NULL.
+    pub filled: Option<(&'static Member, &'static Member)>,
+    pub hook: Option<Hook>,
+}
+
+pub fn get() -> &'static Tracer {
+    static TRACER: OnceBox<Tracer> = OnceBox::new();
+    TRACER.get_or_init(|| Box::new(Tracer::new()))
+}
+
+impl Tracer {
+    fn new() -> Tracer {
+        guard::stop_tracing_on_panic();
+        let startup = startup::get();
+        let (settings, problems) = Settings::from_variables(&startup.variables, &startup.cwd);
+        let log = Log::new(&settings, table::dictionary(), sink::is_terminal(&settings.output));
+        let mut api = table::load_api();
+        let stack_words: Vec<_> =
+            api.functions.iter_mut().map(|function| arch::place_params(&mut function.params)).collect();
+        let api: &Api = Box::leak(Box::new(api));
+        let plan = |(id, (function, stack_words)): (FunctionId, (&'static Function, usize))| {
+            let hook = hooks::find(family(&function.name));
+            let is_logged = settings.record.is_some() || log.prints_calls_of(id);
+            Plan {
+                id,
+                function,
+                stack_words,
+                leading_values: function.logged_params().iter().take_while(|param| flow(param).is_none()).count(),
+                is_captured: is_logged || hook.is_some() || capture::names_handles(api, function),
+                inout: function.params.iter().find(|param| flow(param) == Some(Flow::InOut)),
+                filled: filled(function),
+                hook,
+            }
+        };
+        let plans = (0..).zip(api.functions.iter().zip(stack_words)).map(plan).collect();
+        Tracer { settings, problems, api, plans, log, handles: Handles::new() }
+    }
+
+    /// Nothing is asked for, so calls go straight to the driver.
+    pub fn is_idle(&self) -> bool {
+        self.settings.is_idle() && self.problems.is_empty()
+    }
+}
+
+fn flow(param: &Member) -> Option<Flow> {
+    param.shape.pointer().map(|pointer| pointer.flow)
+}
+
+fn filled(function: &Function) -> Option<(&Member, &Member)> {
+    if function.library != Library::OpenCl || function.checked {
+        return None;
+    }
+    function.params.iter().find_map(|array| {
+        array.shape.pointer()?.lengths.iter().find_map(|length| match *length {
+            Length::Member(at) => {
+                Some((array, &function.params[usize::from(at)])).filter(|(_, count)| flow(count) == Some(Flow::Out))
+            }
+            Length::Fixed(_) => None,
+        })
+    })
+}
