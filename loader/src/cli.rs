@@ -1,0 +1,71 @@
+//! The command line, whose options come from the table that the library reads too.
+
+use anyhow::{Result, anyhow};
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use gputrace_trace::options::{OPTIONS, Opt, Settings};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+const RUN_EXAMPLES: &str = "\
+Examples:
+  gputrace run -- ./app                          every call, failure and build
+  gputrace run -t errors -- python train.py      failures only
+  gputrace run --only %launch,%copy -- ./app     launches and copies
+  gputrace run --record rec -- ./app             record now, `gputrace show rec` later";
+
+fn option(option: &Opt) -> Arg {
+    Arg::new(option.flag)
+        .long(option.flag)
+        .short(option.short)
+        .value_name(option.value_name)
+        .value_parser(value_parser!(OsString))
+        .action(ArgAction::Append)
+        .help(option.help)
+}
+
+pub fn command() -> Command {
+    let program = Arg::new("program")
+        .value_name("PROGRAM")
+        .help("The program and its arguments")
+        .value_parser(value_parser!(OsString))
+        .required(true)
+        .num_args(1..)
+        .trailing_var_arg(true);
+    let run = Command::new("run")
+        .about("Run a program and trace its GPU calls, and those of its children")
+        .args(OPTIONS.iter().map(|row| option(row).help(format!("{} [{}]", row.help, row.variable))))
+        .arg(program)
+        .after_help(RUN_EXAMPLES);
+    let recording = Arg::new("recording")
+        .value_name("RECORDING")
+        .help("The folder that was given to --record")
+        .value_parser(value_parser!(PathBuf))
+        .required(true);
+    let show = Command::new("show")
+        .about("Print the log from a recording")
+        .args(OPTIONS.iter().filter(|row| row.shapes_log).map(option))
+        .arg(recording);
+    Command::new("gputrace")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about("strace for GPU programs: logs the CUDA and OpenCL calls of an unmodified program")
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommands([run, show, Command::new("lib").about("Print the library's path, for LD_PRELOAD=$(gputrace lib)")])
+}
+
+/// Applies the flags that were given, and lists them. A list that is given twice is joined; of any
+/// other option the last value counts.
+pub fn apply_flags(matches: &ArgMatches, settings: &mut Settings, cwd: &Path) -> Result<Vec<(&'static Opt, OsString)>> {
+    let mut given = Vec::new();
+    for option in OPTIONS {
+        let Ok(Some(values)) = matches.try_get_many::<OsString>(option.flag) else { continue };
+        let mut values: Vec<_> = values.map(OsString::as_os_str).collect();
+        if option.value_name != "LIST" {
+            values.drain(..values.len() - 1);
+        }
+        let value = values.join(",".as_ref());
+        option.apply(settings, &value, cwd).map_err(|why| anyhow!("--{}: {why}", option.flag))?;
+        given.push((option, value));
+    }
+    Ok(given)
+}

@@ -1,0 +1,40 @@
+//! The `gputrace` command.
+
+// Rust's own start-up ignores SIGPIPE and fills closed standard streams, and the traced program
+// must inherit both as they were. It also lets `show | head` end quietly.
+#![no_main]
+
+mod child;
+mod cli;
+mod library;
+mod run;
+mod show;
+
+use std::ffi::{c_char, c_int};
+use std::fmt::Display;
+use std::io::Write;
+
+/// gputrace's own failure, as `env` and `timeout` report theirs.
+const FAILURE: i32 = 125;
+
+fn say(message: impl Display) {
+    // With no stderr there is nobody to tell.
+    let _ = writeln!(std::io::stderr(), "gputrace: {message}");
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn main(_: c_int, _: *const *const c_char) -> c_int {
+    let matches = cli::command().try_get_matches().unwrap_or_else(|error| {
+        let _ = error.print();
+        std::process::exit(if error.use_stderr() { FAILURE } else { 0 })
+    });
+    let result = match matches.subcommand() {
+        Some(("run", matches)) => run::run(matches),
+        Some(("show", matches)) => show::show(matches).map(|()| 0),
+        _ => library::print().map(|()| 0),
+    };
+    std::process::exit(result.unwrap_or_else(|error| {
+        say(format_args!("{error:#}"));
+        FAILURE
+    }))
+}
