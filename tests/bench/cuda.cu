@@ -1,0 +1,44 @@
+// cuda CASE THREADS COUNT: prints the nanoseconds that one call takes. $PEER turns CUPTI on.
+#include "../programs/check.h"
+#include "timer.h"
+#include <cuda.h>
+#include <cupti.h>
+
+__global__ void add(float *data, int size, float amount) {
+    if (threadIdx.x < size) data[threadIdx.x] += amount;
+}
+
+static void on_call(void *, CUpti_CallbackDomain, CUpti_CallbackId, const void *) {}
+static void give_buffer(uint8_t **buffer, size_t *size, size_t *most) { *buffer = (uint8_t *)malloc(*size = 8 << 20), *most = 0; }
+static void take_buffer(CUcontext, uint32_t, uint8_t *buffer, size_t, size_t) { free(buffer); }
+
+int main(int argc, char **argv) {
+    const char *peer = getenv("PEER") ? getenv("PEER") : "";
+    CUpti_SubscriberHandle subscriber;
+    if (!strcmp(peer, "callback")) {
+        OK(cuptiSubscribe(&subscriber, on_call, NULL));
+        OK(cuptiEnableDomain(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API));
+    } else if (!strcmp(peer, "activity")) {
+        OK(cuptiActivityRegisterCallbacks(give_buffer, take_buffer));
+        OK(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_DRIVER));
+    }
+    float *data, amount = 1;
+    int size = 32;
+    CUfunction function;
+    CUcontext context;
+    OK(cudaMalloc(&data, size * sizeof *data));
+    OK(cudaGetFuncBySymbol(&function, (void *)add));
+    void *arguments[] = {&data, &size, &amount};
+
+    // In batches, so that launches never wait for a full queue. The first is a warm-up.
+    const long count = atol(argv[3]), batch = 500, is_launch = IS("launch");
+    double elapsed = 0;
+    for (long done = -batch; done < count; done += batch) {
+        double start = now_ns();
+        for (long i = 0; i < batch; i++)
+            OK(is_launch ? cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, NULL, arguments, NULL) : cuCtxGetCurrent(&context));
+        if (done >= 0) elapsed += now_ns() - start;
+        if (is_launch) OK(cuCtxSynchronize());
+    }
+    printf("%f\n", elapsed / count);
+}

@@ -1,0 +1,119 @@
+//! Times calls untraced, under gputrace and under each peer, in interleaved rounds.
+//!
+//! `bench [--gpu] [FILTER...]` runs the cases and modes whose names hold a filter, or all of them.
+
+mod modes;
+
+use gputrace_tests::{Run, Sandbox, source, target};
+use modes::Mode;
+use std::time::Instant;
+
+struct Case {
+    name: &'static str,
+    /// The benchmark program's own name for it.
+    scenario: &'static str,
+    threads: u64,
+    /// For each thread, in a mode that is fast.
+    calls: u64,
+}
+
+const OPENCL: &[Case] = &[
+    Case { name: "clSetKernelArg, 1 thread", scenario: "argument", threads: 1, calls: 10_000_000 },
+    Case { name: "clSetKernelArg, 2 threads", scenario: "argument", threads: 2, calls: 10_000_000 },
+    Case { name: "clGetKernelInfo, 1 thread", scenario: "query", threads: 1, calls: 10_000_000 },
+];
+
+const CUDA: &[Case] = &[
+    Case { name: "cuCtxGetCurrent", scenario: "query", threads: 1, calls: 3_000_000 },
+    Case { name: "cuLaunchKernel", scenario: "launch", threads: 1, calls: 200_000 },
+];
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
+
+/// Gives the nanoseconds that a call took, and the bytes that were left on disk for it.
+fn measure(sandbox: &Sandbox, case: &Case, mode: &Mode) -> (f64, f64) {
+    sandbox.shell("rm -rf out && mkdir out && sync -f out").ok();
+    let calls = (case.calls / mode.slowness).max(case.calls.min(500));
+    let script = format!("{} ./app {} {} {calls} 2>out/stderr", mode.prefix, case.scenario, case.threads);
+    let ns = sandbox.shell(&script).ok().stdout.trim().parse().unwrap();
+    let du = sandbox.command(&["du", "-sb", "out"]).ok().stdout;
+    (ns, du.split('\t').next().unwrap().parse::<f64>().unwrap() / (calls * case.threads) as f64)
+}
+
+fn compare(sandbox: &Sandbox, case: &Case, modes: &[&Mode], rounds: usize) {
+    let mut samples = vec![Vec::new(); modes.len()];
+    for _ in 0..rounds {
+        modes.iter().zip(&mut samples).for_each(|(mode, samples)| samples.push(measure(sandbox, case, mode)));
+    }
+    let times = |samples: &[(f64, f64)]| samples.iter().map(|sample| sample.0).collect::<Vec<_>>();
+    let untraced = median(times(&samples[0]));
+    println!("\n{}: {untraced:.0} ns untraced; median of {rounds}", case.name);
+    println!("  {:28} {:>10} {:>22} {:>11}", "mode", "added ns", "least .. most", "bytes/call");
+    for (mode, samples) in modes.iter().zip(&samples).skip(1) {
+        let added: Vec<_> = times(samples).iter().map(|time| time - untraced).collect();
+        let range = format!(
+            "{:.1} .. {:.1}",
+            added.iter().copied().fold(f64::MAX, f64::min),
+            added.iter().copied().fold(f64::MIN, f64::max)
+        );
+        println!("  {:28} {:10.1} {range:>22} {:11.1}", mode.name, median(added), samples[0].1);
+    }
+}
+
+fn seconds(sandbox: &Sandbox, script: &str) -> f64 {
+    let start = Instant::now();
+    sandbox.shell(script).ok();
+    start.elapsed().as_secs_f64()
+}
+
+fn commands(sandbox: &Sandbox) {
+    println!();
+    for calls in [10_000, 10_000_000] {
+        sandbox.shell(&format!("rm -rf out; \"$GPUTRACE\" run --record out -- ./app argument 2 {}", calls / 2)).ok();
+        for format in ["text", "json"] {
+            let script = format!("\"$GPUTRACE\" show out --format {format} >/dev/null");
+            let time = median((0..3).map(|_| seconds(sandbox, &script)).collect());
+            println!(
+                "show, {calls} calls as {format}: {time:.3} s, {:.1} million calls a second",
+                f64::from(calls) / time / 1e6
+            );
+        }
+    }
+    let starts = |prefix| {
+        seconds(sandbox, &format!("L=$(\"$GPUTRACE\" lib); for i in {{1..500}}; do {prefix} /bin/true; done")) * 2.0
+    };
+    for (name, prefix) in [("the library", "LD_PRELOAD=$L"), ("run", "\"$GPUTRACE\" run --")] {
+        let added = median((0..3).map(|_| starts(prefix) - starts("")).collect());
+        println!("start-up of a process with no GPU call, under {name}: {added:.2} ms added");
+    }
+}
+
+fn main() {
+    let (flags, filters): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word == "--gpu");
+    // Beside the build, as /tmp may be no real disk.
+    let sandbox = Sandbox::inside(&target());
+    let (cases, modes, rounds) = if flags.is_empty() {
+        sandbox.command(&["cc", "-O2", "-pthread", "-w", &source("bench/opencl.c"), "-o", "app", "-lOpenCL"]).ok();
+        (OPENCL, modes::for_opencl(&sandbox), 5)
+    } else {
+        sandbox.nvcc("bench/cuda.cu", "-lcuda -lcupti");
+        (CUDA, modes::for_cuda(), 3)
+    };
+    let matches = |name: &str| filters.iter().any(|filter| name.contains(filter));
+    let (picks_cases, picks_modes) =
+        (cases.iter().any(|case| matches(case.name)), modes.iter().any(|mode| matches(mode.name)));
+    let modes: Vec<_> =
+        modes.iter().filter(|mode| mode.prefix.is_empty() || !picks_modes || matches(mode.name)).collect();
+    if filters.is_empty() || picks_cases || picks_modes {
+        cases
+            .iter()
+            .filter(|case| !picks_cases || matches(case.name))
+            .for_each(|case| compare(&sandbox, case, &modes, rounds));
+    }
+    if flags.is_empty() && (filters.is_empty() || matches("commands")) {
+        commands(&sandbox);
+    }
+}

@@ -1,0 +1,50 @@
+//! The ways to run a benchmark program. Each leaves what it writes in `out`.
+
+use gputrace_tests::{Run, Sandbox};
+
+pub struct Mode {
+    pub name: &'static str,
+    /// The shell words before the program. Empty for the untraced run.
+    pub prefix: String,
+    /// A slow mode makes this many times fewer calls.
+    pub slowness: u64,
+}
+
+fn mode(name: &'static str, prefix: &str, slowness: u64) -> Mode {
+    Mode { name, prefix: prefix.into(), slowness }
+}
+
+fn own() -> Vec<Mode> {
+    let run = |name, options, slowness| mode(name, &format!("\"$GPUTRACE\" run {options} --"), slowness);
+    vec![
+        mode("untraced", "", 1),
+        run("gputrace -t none", "-t none", 1),
+        run("gputrace -t errors", "-t errors", 1),
+        run("gputrace --record", "--record out/rec", 1),
+        run("gputrace, text to stderr", "", 10),
+        run("gputrace, JSON to a file", "--format json -o out/log", 10),
+    ]
+}
+
+pub fn for_opencl(sandbox: &Sandbox) -> Vec<Mode> {
+    let peers = [
+        mode("cliloader -e", "cliloader -e", 1),
+        mode("cliloader -c -f", "cliloader -c -f --dump-dir out", 10),
+        mode("cliloader -c", "cliloader -c", 20),
+        mode("ltrace", "ltrace -f -e 'cl*' -o out/log", 2000),
+    ];
+    let is_installed = |peer: &Mode| {
+        let found =
+            sandbox.shell(&format!("command -v {}", peer.name.split(' ').next().unwrap())).ran().status.success();
+        if !found {
+            println!("skipped, as it is not on PATH: {}", peer.name);
+        }
+        found
+    };
+    own().into_iter().chain(peers.into_iter().filter(is_installed)).collect()
+}
+
+pub fn for_cuda() -> Vec<Mode> {
+    let peers = [mode("CUPTI, empty callback", "PEER=callback", 1), mode("CUPTI, driver activity", "PEER=activity", 1)];
+    own().into_iter().chain(peers).collect()
+}

@@ -1,0 +1,49 @@
+/* A stand-in for libcuda, for what the real one cannot do without a GPU. WHO tells copies apart. */
+#include <stdint.h>
+#include <string.h>
+#include <unistd.h>
+
+#ifndef WHO
+#define WHO 1
+#endif
+
+static uintptr_t objects = 0x1000;
+static int create(void **handle) { return *handle = (void *)__atomic_add_fetch(&objects, 64, __ATOMIC_RELAXED), 0; }
+
+int cuInit(unsigned flags) { return flags ? 1 : 0; }
+int cuDriverGetVersion(int *version) { return *version = WHO, 0; }
+int cuCtxGetDevice(int *device) { return *device = 1, 0; }
+int cuCtxGetDevice_v2(int *device, void *context) { return *device = 2, 0; }
+int cuUndescribed(int number) { return number + WHO; }
+int cuCtxSynchronize(void) { return pause(); }
+int cuCtxSetLimit(int limit, size_t value) { return 0; }
+int cuLaunchHostFunc(void *stream, void (*callback)(void *), void *data) { return callback(data), 0; }
+int cuStreamCreate(void **stream, unsigned flags) { return create(stream); }
+int cuStreamQuery(void *stream) { return 600; }
+int cuGraphCreate(void **graph, unsigned flags) { return create(graph); }
+int cuGraphAddNode_v2(void **node) { return create(node); }
+int cuModuleLoadDataEx(void **module) { return create(module); }
+int cuModuleGetFunction(void **function) { return create(function); }
+/* Always the same address, as an allocator would give. */
+int cuEventCreate(void **event, unsigned flags) { return *event = (void *)0x500, 0; }
+int cuDeviceGetName(char *name, int size) { return strncpy(name, "Fake \"GPU\"\n\033[31m\xff", size), 0; }
+int cuPointerGetAttributes(unsigned count, int *names, void **values) { return *(int *)values[0] = 2, *(long *)values[1] = 4096, 0; }
+int cuGraphGetNodes(void *graph, void **nodes, size_t *count) { return nodes[0] = (void *)objects, *count = 1, 0; }
+
+#define ACCEPT(name) int name(void) { return 0; }
+ACCEPT(cuEventDestroy_v2) ACCEPT(cuEventRecord) ACCEPT(cuLaunchKernelEx) ACCEPT(cuMemcpy2D_v2) ACCEPT(cuMemAdvise_v2)
+ACCEPT(cuMemSetAccess) ACCEPT(cuStreamBatchMemOp_v2) ACCEPT(cuTexRefSetMipmapLevelClamp)
+#define REFUSE(name) int name(void) { return 1; }
+REFUSE(cuMemcpy3D_v2) REFUSE(cuModuleLoad) REFUSE(cuGraphicsMapResources) REFUSE(cuMemGetInfo_v2)
+
+static int unexported(void) { return 77; }
+
+/* Built without -Bsymbolic, so the addresses that it takes come through the dynamic linker. */
+int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *status) {
+    *function = !strcmp(name, "cuCtxGetDevice")       ? (version >= 13000 ? (void *)cuCtxGetDevice_v2 : (void *)cuCtxGetDevice)
+                : !strcmp(name, "cuDriverGetVersion") ? (void *)cuDriverGetVersion
+                : !strcmp(name, "cuGetProcAddress")   ? (void *)cuGetProcAddress_v2
+                : !strcmp(name, "cuFromTheFuture")    ? (void *)unexported
+                                                      : NULL;
+    return 0;
+}

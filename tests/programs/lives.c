@@ -1,0 +1,79 @@
+/* Threads, children and deaths. Each call carries a number, so that a test can account for all. */
+#include "check.h"
+#include <cuda.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+static long count;
+static void call(long number) { OK(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, number)); }
+
+static void *work(void *done) {
+    for (long i = 0; i < count; i++) {
+        call(i);
+        if (done) *(volatile long *)done = i + 1;
+    }
+    return NULL;
+}
+
+static void last_words(void *unused) { call(-1); }
+static void *work_and_leave(void *key) { return pthread_setspecific(*(pthread_key_t *)key, key), work(NULL); }
+static void block(void *unused) { raise(SIGKILL); }
+
+static void wait_for(pid_t child) {
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+int main(int argc, char **argv) {
+    pthread_t threads[4];
+    count = argc > 2 ? atol(argv[2]) : 1;
+    if (IS("count")) {
+        work(NULL);
+    } else if (IS("threads")) {
+        for (int i = 0; i < 4; i++) OK(pthread_create(&threads[i], NULL, work, NULL));
+        for (int i = 0; i < 4; i++) OK(pthread_join(threads[i], NULL));
+    } else if (IS("short-lived")) {
+        pthread_key_t key;
+        call(0);
+        OK(pthread_key_create(&key, last_words));
+        for (int i = 0; i < 500; i++) OK(pthread_create(threads, NULL, work_and_leave, &key) || pthread_join(*threads, NULL));
+    } else if (IS("children")) {
+        call(1);
+        OK(chdir("/"));
+        for (int i = 2; i <= 4; i++) {
+            pid_t child = i == 3 ? syscall(SYS_fork) : fork();
+            if (child == 0 && i == 4) call(4), execl("/proc/self/exe", "app", "count", "1", NULL);
+            if (child == 0) call(i), _exit(0);
+            wait_for(child);
+        }
+        call(5);
+    } else if (IS("killed-in-call")) {
+        work(NULL);
+        cuLaunchHostFunc(CU_STREAM_LEGACY, block, NULL);
+    } else if (IS("killed-at-work")) {
+        /* The file shows how many calls each thread had finished. */
+        int file = open("done", O_RDWR | O_CREAT, 0600);
+        OK(ftruncate(file, 4096));
+        long *done = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0), wanted = count;
+        count = 1L << 40;
+        for (int i = 0; i < 2; i++) OK(pthread_create(&threads[i], NULL, work, &done[i * 8]));
+        while (((volatile long *)done)[0] < wanted || ((volatile long *)done)[8] < wanted) usleep(50);
+        raise(SIGKILL);
+    } else if (IS("fail-first")) {
+        cuInit(1);
+        work(NULL);
+    } else if (IS("reuse-descriptors")) {
+        work(NULL);
+        for (int fd = 3; fd < 1000; fd++) close(fd);
+        int own = open("own", O_WRONLY | O_CREAT, 0600);
+        for (int fd = 4; fd < 1000; fd++) dup2(own, fd);
+        work(NULL);
+    } else {
+        return 2;
+    }
+    puts("done");
+}

@@ -1,0 +1,8 @@
+//! Tests that need no GPU. Run them with `scripts/test`.
+
+mod abi;
+mod launcher;
+mod log;
+mod real_programs;
+mod recording;
+mod routes;

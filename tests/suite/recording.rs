@@ -1,0 +1,154 @@
+//! Recordings hold every call, whatever happens to the program.
+
+use gputrace_tests::{Log, Run, Sandbox};
+use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+
+fn shown(sandbox: &Sandbox) -> Log {
+    Log::parse(&sandbox.gputrace("show rec --format json").ok().stdout)
+}
+
+/// The numbers in the calls that returned, for each thread.
+fn numbers(log: &Log) -> Vec<Vec<u64>> {
+    let mut threads = BTreeMap::<_, Vec<_>>::new();
+    for call in log.calls("cuCtxSetLimit").into_iter().filter(|call| !call["result"].is_null()) {
+        threads.entry(call["tid"].as_u64()).or_default().push(call["args"]["value"].as_u64().unwrap());
+    }
+    threads.into_values().collect()
+}
+
+fn counts_up(numbers: &[u64]) -> bool {
+    numbers.iter().copied().eq(0..numbers.len() as u64)
+}
+
+fn process_folder(sandbox: &Sandbox) -> PathBuf {
+    sandbox.path("rec").join(sandbox.list("rec").iter().find(|name| *name != "blobs").unwrap())
+}
+
+#[test]
+fn show_prints_the_live_log_to_the_byte() {
+    let sandbox = Sandbox::with_opencl("opencl_shapes");
+    sandbox.gputrace("run -t all -o log --record rec -- ./app").ok();
+    assert_eq!(sandbox.gputrace("show rec -t all").ok().stdout, sandbox.read("log"));
+}
+
+#[test]
+fn threads_keep_their_order_across_many_buffers() {
+    let sandbox = Sandbox::with_fake_cuda("lives");
+    let threads = numbers(&sandbox.trace_unchanged(&["./app", "threads", "20000"], &[]));
+    assert_eq!(threads.iter().filter(|numbers| numbers.len() == 20000 && counts_up(numbers)).count(), 4);
+}
+
+#[test]
+fn short_lived_threads_share_a_lane_and_may_call_from_destructors() {
+    let sandbox = Sandbox::with_fake_cuda("lives");
+    sandbox.gputrace("run --record rec -- ./app short-lived 2").ok();
+    assert_eq!(numbers(&shown(&sandbox)).iter().filter(|numbers| **numbers == [0, 1, u64::MAX]).count(), 500);
+    assert_eq!(sandbox.list(process_folder(&sandbox).to_str().unwrap()), ["lane-0", "lane-1", "process.json"]);
+}
+
+#[test]
+fn forks_and_execs_each_get_their_own_part() {
+    let log = Sandbox::with_fake_cuda("lives").trace_unchanged(&["./app", "children"], &[]);
+    let mut threads = numbers(&log);
+    threads.sort();
+    assert_eq!(threads, [&[1, 5][..], &[2], &[3], &[4, 0]]);
+    assert_eq!(log.of_type("process").len(), 5);
+}
+
+#[test]
+fn a_kill_inside_a_call_leaves_that_call_marked() {
+    let sandbox = Sandbox::with_fake_cuda("lives");
+    assert_eq!(
+        sandbox.gputrace("run --record rec -- ./app killed-in-call 30000").ran().status.signal(),
+        Some(libc::SIGKILL)
+    );
+    let log = shown(&sandbox);
+    assert!(matches!(&numbers(&log)[..], [all] if all.len() == 30000 && counts_up(all)));
+    let last = log.0.last().unwrap();
+    assert!(
+        last["function"] == "cuLaunchHostFunc"
+            && last["result"].is_null()
+            && last["args"]["hStream"] == "CU_STREAM_LEGACY"
+    );
+    assert!(sandbox.gputrace("show rec -t errors").ok().stdout.ends_with("userData=NULL) = ? <unfinished>\n"));
+}
+
+#[test]
+fn a_kill_at_any_moment_loses_no_completed_call() {
+    let sandbox = Sandbox::with_fake_cuda("lives");
+    for round in 1..=8 {
+        let status =
+            sandbox.gputrace(&format!("run --record rec -- ./app killed-at-work {}", round * 1777)).ran().status;
+        assert_eq!(status.signal(), Some(libc::SIGKILL));
+        let done = std::fs::read(sandbox.path("done")).unwrap();
+        let mut done = [0, 64].map(|at| usize::from_le_bytes(done[at..at + 8].try_into().unwrap()));
+        let mut threads = numbers(&shown(&sandbox));
+        done.sort();
+        threads.sort_by_key(Vec::len);
+        assert_eq!(threads.len(), 2);
+        for (numbers, done) in threads.iter().zip(done) {
+            assert!(counts_up(numbers) && (done..=done + 1).contains(&numbers.len()), "{} of {done}", numbers.len());
+        }
+        sandbox.command(&["rm", "-r", "rec", "done"]).ok();
+    }
+}
+
+#[test]
+fn a_size_limit_stops_the_recording_and_not_the_program() {
+    let sandbox = Sandbox::with_fake_cuda("lives");
+    let ran = sandbox.shell("ulimit -f 300; \"$GPUTRACE\" run --record rec -- ./app count 50000").ok();
+    assert!(ran.stdout == "done\n" && ran.stderr.matches("size limit").count() == 1, "{}", ran.stderr);
+    let kept = numbers(&shown(&sandbox)).remove(0);
+    let note = sandbox.gputrace("show rec").ok().stderr;
+    assert!(counts_up(&kept) && note.contains(&format!(" {} calls are missing", 50000 - kept.len())), "{note}");
+}
+
+#[test]
+fn a_cut_lane_gives_what_is_whole() {
+    let sandbox = Sandbox::with_fake_cuda("lives");
+    sandbox.gputrace("run --record rec -- ./app count 30000").ok();
+    std::fs::File::options()
+        .write(true)
+        .open(process_folder(&sandbox).join("lane-0"))
+        .unwrap()
+        .set_len(200_001)
+        .unwrap();
+    let ran = sandbox.gputrace("show rec --format json").ok();
+    let kept = numbers(&Log::parse(&ran.stdout)).remove(0);
+    assert!(kept.len() > 1000 && counts_up(&kept) && ran.stderr.contains("cut short"), "{}", ran.stderr);
+}
+
+#[test]
+fn a_second_run_adds_to_a_recording_and_show_says_so() {
+    let sandbox = Sandbox::with_fake_cuda("lives");
+    for _ in 0..2 {
+        sandbox.gputrace("run --record rec -- ./app count 2").ok();
+    }
+    assert_eq!(numbers(&shown(&sandbox)), [[0, 1], [0, 1]]);
+    assert!(sandbox.gputrace("show rec").ok().stderr.contains("holds 2 runs"));
+    assert_eq!(process_folder(&sandbox).metadata().unwrap().permissions().mode() & 0o077, 0);
+}
+
+#[test]
+fn what_is_no_recording_gets_a_clear_error() {
+    let sandbox = Sandbox::with_fake_cuda("lives");
+    sandbox.gputrace("run --record rec -- ./app count 1").ok();
+    std::fs::write(process_folder(&sandbox).join("process.json"), r#"{"gputrace": 99}"#).unwrap();
+    for (path, message) in
+        [("rec", "format 99"), ("app", "is a file"), (".", "holds no recording"), ("nowhere", "No such file")]
+    {
+        let ran = sandbox.gputrace(&format!("show {path}")).ran();
+        assert!(ran.status.code() == Some(125) && ran.stderr.contains(message), "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn show_into_head_ends_quietly() {
+    let sandbox = Sandbox::with_fake_cuda("lives");
+    sandbox.gputrace("run --record rec -- ./app count 50000").ok();
+    let ran = sandbox.shell("\"$GPUTRACE\" show rec | head -2").ok();
+    assert_eq!((ran.stdout.lines().count(), ran.stderr.as_str()), (2, ""));
+}
