@@ -1,6 +1,7 @@
 //! How each function's arguments are laid out in memory.
 
 use crate::{FunctionId, KindId, SetId, StructId};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -68,6 +69,7 @@ pub struct Member {
 
 /// What some bytes mean. Sizes are in bytes. A length of `None` is given by the pointer to it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[repr(u8)]
 pub enum Shape {
     Integer(Integer),
     Float {
@@ -114,7 +116,7 @@ pub enum Shape {
     },
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Integer {
     pub size: u8,
     pub signed: bool,
@@ -150,22 +152,20 @@ pub enum Length {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Cases {
-    /// Sorted by key.
-    pub cases: Vec<(i64, Shape)>,
+    pub cases: FxHashMap<i64, Shape>,
     pub otherwise: Option<Shape>,
 }
 
 impl Cases {
+    #[inline]
     pub fn get(&self, key: i64) -> Option<&Shape> {
-        match self.cases.binary_search_by_key(&key, |case| case.0) {
-            Ok(at) => Some(&self.cases[at].1),
-            Err(_) => self.otherwise.as_ref(),
-        }
+        self.cases.get(&key).or(self.otherwise.as_ref())
     }
 }
 
 impl Shape {
     /// Zero where the length is open.
+    #[inline]
     pub fn size(&self) -> usize {
         match *self {
             Shape::Integer(integer) | Shape::Constant { integer, .. } => integer.size.into(),

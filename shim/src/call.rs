@@ -5,156 +5,132 @@ use crate::capture::{self, Arguments, Capture, Stage, memory};
 use crate::guard::Uncancellable;
 use crate::hooks::Finished;
 use crate::route::Route;
-use crate::thread::{self, Local, Thread};
+use crate::thread::{self, Thread};
 use crate::tracer::Plan;
 use gputrace_api::{Flow, Member, Status, family};
 use gputrace_trace::record::{Outcome, Ticks};
 use std::cell::Cell;
 
 /// The traced call that a thread is in. Calls nest: callbacks and drivers make calls too.
-#[derive(Clone, Copy)]
 pub struct Enclosing {
-    pub route: Option<&'static Route>,
+    pub route: Cell<Option<&'static Route>>,
+    frame: Cell<*mut Frame>,
+    depth: Cell<usize>,
+}
+
+impl Enclosing {
+    pub const fn none() -> Enclosing {
+        Enclosing { route: Cell::new(None), frame: Cell::new(std::ptr::null_mut()), depth: Cell::new(0) }
+    }
+
+    #[inline(always)]
+    fn enter(&self, route: &'static Route, frame: *mut Frame, depth: usize) -> Entered<'_> {
+        self.depth.set(depth + 1);
+        Entered { enclosing: self, route: self.route.replace(Some(route)), frame: self.frame.replace(frame), depth }
+    }
+}
+
+/// Restores the enclosing call, also when a callback throws.
+struct Entered<'a> {
+    enclosing: &'a Enclosing,
+    route: Option<&'static Route>,
     frame: *mut Frame,
     depth: usize,
 }
 
-impl Enclosing {
-    pub const NONE: Enclosing = Enclosing { route: None, frame: std::ptr::null_mut(), depth: 0 };
+impl Drop for Entered<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.enclosing.route.set(self.route);
+        self.enclosing.frame.set(self.frame);
+        self.enclosing.depth.set(self.depth);
+    }
 }
 
 pub struct Call {
     pub route: &'static Route,
-    pub arguments: Arguments,
-    local: &'static Local,
-    outer: Enclosing,
+    pub capture: Capture,
+    depth: usize,
     start: Ticks,
-    /// What the call's slot in the lane holds of its record already.
-    prefix: capture::Prefix,
-    /// What the inout parameter pointed to.
-    before: Cell<Option<u64>>,
-    /// Where the driver writes the outputs that the program did not ask for.
+    /// The size of the leading values in the call's slot, if it has one.
+    leading: Option<usize>,
+    /// Where the driver writes a status that the program did not ask for.
     status: Cell<i32>,
-    filled: Cell<u64>,
 }
 
 /// # Safety
 /// `frame` must be the frame of a call that took `route`.
 pub unsafe extern "C-unwind" fn dispatch(route: &'static Route, frame: *mut Frame) -> u64 {
-    let local = thread::local();
-    let mut call = Call {
-        route,
-        // SAFETY: the caller's promise.
-        arguments: unsafe { Arguments::new(frame, route.plan) },
-        local,
-        outer: local.enclosing.get(),
-        start: Ticks(0),
-        prefix: capture::Prefix::default(),
-        before: Cell::new(None),
-        status: Cell::new(0),
-        filled: Cell::new(u64::MAX),
-    };
-    if call.is_passed_on() || local.with_thread(|thread| call.begin(thread)).is_none() {
+    let (local, plan) = (thread::local(), route.plan);
+    // SAFETY: the caller's promise.
+    let arguments = unsafe { Arguments::new(frame, plan) };
+    let capture = Capture { plan, arguments, before: None, filled: Cell::new(u64::MAX) };
+    let depth = local.enclosing.depth.get();
+    let mut call = Call { route, capture, depth, start: Ticks(0), leading: None, status: Cell::new(0) };
+    if (depth > 0 && call.is_passed_on(&local.enclosing)) || local.with_thread(|thread| call.begin(thread)).is_none() {
         return call.forward();
     }
-    let mut result = {
-        let _entered = call.enter(frame);
-        call.forward()
-    };
+    let entered = local.enclosing.enter(route, frame, depth);
+    let mut result = call.forward();
+    drop(entered);
     let outcome = call.outcome(result);
-    if route.plan.is_captured || outcome.is_failure() {
+    if plan.is_captured || outcome.is_failure() {
         let now = arch::ticks();
         local.with_thread(|thread| call.end(thread, now, outcome, &mut result));
     }
     result
 }
 
-/// Restores the enclosing call, also when a callback throws.
-struct Entered(&'static Local, Enclosing);
-
-impl Drop for Entered {
-    #[inline(always)]
-    fn drop(&mut self) {
-        self.0.enclosing.set(self.1);
-    }
-}
-
 impl Call {
     #[inline(always)]
     pub fn plan(&self) -> &'static Plan {
-        self.route.plan
-    }
-
-    #[inline(always)]
-    fn enter(&self, frame: *mut Frame) -> Entered {
-        self.local.enclosing.set(Enclosing { route: Some(self.route), frame, depth: self.outer.depth + 1 });
-        Entered(self.local, self.outer)
+        self.capture.plan
     }
 
     /// Whether this is the enclosing call again, on its way from a loader or wrapper to the driver.
-    #[inline(always)]
-    fn is_passed_on(&self) -> bool {
-        self.outer.route.is_some_and(|outer| self.repeats(outer))
-    }
-
     #[cold]
-    fn repeats(&self, outer: &Route) -> bool {
+    fn is_passed_on(&self, enclosing: &Enclosing) -> bool {
+        let (Some(outer), frame) = (enclosing.route.get(), enclosing.frame.get()) else { return false };
         let (own, theirs) = (self.plan().function, outer.plan.function);
         // After a `longjmp` out of a callback, the enclosing call is gone and its frame is not above.
-        if family(&own.name) != family(&theirs.name) || self.outer.frame <= self.arguments.frame() {
+        if family(&own.name) != family(&theirs.name) || frame <= self.capture.arguments.frame() {
             return false;
         }
         // SAFETY: the frame is further up this thread's stack.
-        let enclosing = unsafe { Arguments::new(self.outer.frame, outer.plan) };
+        let enclosing = unsafe { Arguments::new(frame, outer.plan) };
         let is_input = |param: &Member| param.shape.pointer().is_none_or(|pointer| pointer.flow == Flow::In);
         let mut inputs = own.params.iter().zip(&theirs.params).filter(|(own, _)| is_input(own));
-        inputs.all(|(own, theirs)| self.arguments.get(own) == enclosing.get(theirs))
+        inputs.all(|(own, theirs)| self.capture.arguments.get(own) == enclosing.get(theirs))
     }
 
     #[inline(always)]
     fn begin(&mut self, thread: &mut Thread) {
         let plan = self.plan();
         if let Some(param) = plan.inout {
-            self.before.set(capture::read_inout(&self.arguments, param));
+            self.capture.before = capture::read_inout(&self.capture.arguments, param);
         }
         if plan.is_captured {
-            let slot = thread.lane.slot(self.outer.depth);
-            if let Some(mut slot) = slot {
-                let (len, prefix) = self.capture(thread.process.tracer, Stage::Entered).entry(slot.values());
-                self.prefix = prefix;
-                self.start = arch::ticks();
+            if let Some(mut slot) = thread.lane.slot(self.depth) {
+                let (len, leading) = self.capture.entry(thread.process.tracer, slot.values());
+                (self.leading, self.start) = (Some(leading), arch::ticks());
                 slot.publish(plan.id, len, self.start);
             } else {
                 self.start = arch::ticks();
             }
         }
-        if plan.function.status == Status::LastParam
-            && let Some(param) = plan.function.params.last()
-        {
+        if let Some(param) = plan.status_param {
             self.lend(param, self.status.as_ptr() as u64);
         }
         // With both NULL the call is an error, which must stay one.
-        if let Some((_, count)) = plan.filled.filter(|(array, _)| self.arguments.get(array) != 0) {
-            self.lend(count, self.filled.as_ptr() as u64);
+        if let Some((_, count)) = plan.filled.filter(|(array, _)| self.capture.arguments.get(array) != 0) {
+            self.lend(count, self.capture.filled.as_ptr() as u64);
         }
     }
 
     #[inline(always)]
     fn lend(&self, param: &Member, place: u64) {
-        if self.arguments.get(param) == 0 {
-            self.arguments.set(param, place);
-        }
-    }
-
-    #[inline(always)]
-    fn capture(&self, tracer: &'static crate::tracer::Tracer, stage: Stage) -> Capture<'_> {
-        Capture {
-            tracer,
-            plan: self.plan(),
-            arguments: &self.arguments,
-            stage,
-            before: self.before.get(),
-            lent: self.filled.as_ptr() as u64,
+        if self.capture.arguments.get(param) == 0 {
+            self.capture.arguments.set(param, place);
         }
     }
 
@@ -163,7 +139,7 @@ impl Call {
         match self.route.target {
             0 => self.refuse(self.plan().function.no_driver),
             // SAFETY: the frame holds the program's arguments, and the target is what it called.
-            target => unsafe { arch::invoke(self.arguments.frame(), self.plan().stack_words, target) },
+            target => unsafe { arch::invoke(self.capture.arguments.frame(), self.plan().stack_words, target) },
         }
     }
 
@@ -171,9 +147,9 @@ impl Call {
     #[cold]
     fn refuse(&self, code: i32) -> u64 {
         let function = self.plan().function;
-        if let (Status::LastParam, Some(param)) = (function.status, function.params.last()) {
+        if let Some(param) = self.plan().status_param {
             // SAFETY: the program gave this pointer for the driver to write through.
-            unsafe { memory::write(self.arguments.get(param), code) };
+            unsafe { memory::write(self.capture.arguments.get(param), code) };
         }
         if function.status == Status::Returned { code as u64 } else { 0 }
     }
@@ -181,12 +157,11 @@ impl Call {
     #[inline(always)]
     fn outcome(&self, result: u64) -> Outcome {
         let function = self.plan().function;
-        let code = match (function.status, function.params.last()) {
-            (Status::Returned, _) => result as i32,
+        let code = match self.plan().status_param {
             // SAFETY: the driver has written through the pointer, which is the program's or a lent one.
-            (Status::LastParam, Some(param)) => unsafe { (self.arguments.get(param) as *const i32).read_unaligned() },
-            (Status::NonNull, _) => (result == 0).into(),
-            _ => 0,
+            Some(param) => unsafe { (self.capture.arguments.get(param) as *const i32).read_unaligned() },
+            None if function.status == Status::Returned => result as i32,
+            None => (function.status == Status::NonNull && result == 0).into(),
         };
         Outcome { code, routine: code != 0 && function.routine.contains(&code) }
     }
@@ -196,12 +171,12 @@ impl Call {
         let plan = self.plan();
         let tracer = thread.process.tracer;
         let duration = if plan.is_captured { now.since(self.start) } else { Ticks(0) };
-        let capture = self.capture(tracer, if outcome.code == 0 { Stage::Succeeded } else { Stage::Failed });
+        let stage = if outcome.code == 0 { Stage::Succeeded } else { Stage::Failed };
         thread.prepare(now);
-        let values = thread.lane.call(self.outer.depth, plan.id, now, duration, outcome, |out, slot| {
-            capture.exit(out, self.prefix, slot, *result);
+        let values = thread.lane.call(self.depth, plan.id, now, duration, outcome, |out, slot| {
+            self.capture.exit(tracer, out, stage, self.leading.map(|len| (slot, len)), *result);
         });
-        if tracer.log.prints_calls_of(plan.id) || outcome.is_failure() {
+        if plan.is_printed || outcome.is_failure() {
             let entry = thread.lane.cursor.call(plan.id, duration, outcome, thread.lane.bytes(values));
             thread.printer.print(&entry, &[]);
         }

@@ -17,7 +17,7 @@ use std::ptr;
 /// It has no destructor, so it still works while the thread's other destructors run.
 pub struct Local {
     pub guard: Guard,
-    pub enclosing: Cell<Enclosing>,
+    pub enclosing: Enclosing,
     thread: Cell<*mut Thread>,
 }
 
@@ -25,7 +25,7 @@ pub struct Local {
 pub fn local() -> &'static Local {
     thread_local! {
         static LOCAL: Local = const {
-            Local { guard: Guard::new(), enclosing: Cell::new(Enclosing::NONE), thread: Cell::new(ptr::null_mut()) }
+            Local { guard: Guard::new(), enclosing: Enclosing::none(), thread: Cell::new(ptr::null_mut()) }
         };
     }
     // SAFETY: it lasts as long as the thread, and is not `Sync`, so the reference stays on the thread.

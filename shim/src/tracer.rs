@@ -1,9 +1,9 @@
 //! What is worked out once from the settings and the API table. A forked child shares it.
 
-use crate::capture::{self, Handles};
+use crate::capture::{self, Handles, Steps};
 use crate::hooks::{self, Hook};
 use crate::{arch, guard, sink, startup};
-use gputrace_api::{Api, Flow, Function, FunctionId, Length, Library, Member, family};
+use gputrace_api::{Api, Flow, Function, FunctionId, Length, Library, Member, Status, family};
 use gputrace_trace::options::Settings;
 use gputrace_trace::render::Log;
 use gputrace_trace::table;
@@ -24,8 +24,9 @@ pub struct Plan {
     pub id: FunctionId,
     pub function: &'static Function,
     pub stack_words: usize,
-    /// How many parameters come before the first pointer.
-    pub leading_values: usize,
+    pub steps: Steps,
+    /// The live log prints its calls.
+    pub is_printed: bool,
     /// Even a successful call is captured: it is logged, names handles, or has a hook.
     pub is_captured: bool,
     /// The parameter whose pointee the call overwrites.
@@ -33,6 +34,8 @@ pub struct Plan {
     /// An output array, and the output that says how much of it was filled. The program may leave
     /// the second NULL.
     pub filled: Option<(&'static Member, &'static Member)>,
+    /// OpenCL's `errcode_ret`.
+    pub status_param: Option<&'static Member>,
     pub hook: Option<Hook>,
 }
 
@@ -58,10 +61,12 @@ impl Tracer {
                 id,
                 function,
                 stack_words,
-                leading_values: function.logged_params().iter().take_while(|param| flow(param).is_none()).count(),
+                steps: Steps::new(function),
+                is_printed: log.prints_calls_of(id),
                 is_captured: is_logged || hook.is_some() || capture::names_handles(api, function),
                 inout: function.params.iter().find(|param| flow(param) == Some(Flow::InOut)),
                 filled: filled(function),
+                status_param: function.params.last().filter(|_| function.status == Status::LastParam),
                 hook,
             }
         };

@@ -22,7 +22,7 @@ fn the_program_inherits_ignored_signals_and_closed_streams() {
 
 #[test]
 fn signals_are_passed_on() {
-    let script = "trap 'echo caught; kill $!; exit 3' TERM; sleep 60 & echo ready; wait";
+    let script = "trap 'echo caught; exit 3' TERM; echo ready; for i in $(seq 1000); do sleep 0.05; done";
     let sandbox = Sandbox::default();
     let mut child = sandbox.gputrace("run -t none -- sh -c").arg(script).stdout(Stdio::piped()).spawn().unwrap();
     let (mut stdout, mut said) = (BufReader::new(child.stdout.take().unwrap()), String::new());

@@ -30,6 +30,12 @@ impl Arguments {
         unsafe { std::slice::from_raw_parts(self.frame.cast(), self.len) }
     }
 
+    /// The whole word at a parameter's offset.
+    #[inline(always)]
+    pub(super) fn word(&self, offset: u32) -> u64 {
+        u64::from_le_bytes(*self.bytes()[offset as usize..].first_chunk().expect("every argument has a whole word"))
+    }
+
     /// The first eight bytes of a parameter, zero-extended: a register's upper half is undefined.
     #[inline(always)]
     pub fn get(&self, param: &Member) -> u64 {

@@ -2,6 +2,7 @@
 
 use super::memory::{Memory, unsigned};
 use super::{Capture, Stage};
+use crate::tracer::Tracer;
 use gputrace_api::{Flow, Integer, KindId, Length, Member, Pointer, SetId, Shape};
 use gputrace_trace::record::wire::{Tag, Writer};
 use gputrace_trace::table;
@@ -21,10 +22,17 @@ pub struct Scope<'a> {
     pub index: usize,
 }
 
-pub struct Encoder<'a, 'b> {
-    capture: &'a Capture<'a>,
-    out: &'a mut Writer<'b>,
-    flow: Flow,
+impl Scope<'_> {
+    pub const NONE: Scope<'static> = Scope { members: &[], bytes: &[], index: 0 };
+}
+
+pub struct Encoder<'a> {
+    pub tracer: &'static Tracer,
+    pub capture: &'a Capture,
+    pub stage: Stage,
+    pub out: Writer<'a>,
+    /// Whether the handles that are met are inputs, outputs or new objects.
+    pub flow: Flow,
 }
 
 #[inline(always)]
@@ -34,20 +42,14 @@ fn integer(bytes: &[u8], integer: Integer) -> i64 {
     if integer.signed { value << unused >> unused } else { value }
 }
 
-impl<'a, 'b> Encoder<'a, 'b> {
-    #[inline(always)]
-    pub fn new(capture: &'a Capture<'a>, out: &'a mut Writer<'b>, flow: Flow) -> Self {
-        Encoder { capture, out, flow }
-    }
-
+impl Encoder<'_> {
     #[inline(always)]
     fn memory(&self) -> Memory {
-        // SAFETY: the call has succeeded, and the table gives no more than the driver read or wrote.
-        unsafe { Memory::trusted_if(self.capture.stage == Stage::Succeeded && !self.capture.plan.function.checked) }
+        self.capture.memory(self.stage)
     }
 
     #[inline(always)]
-    pub fn members(&mut self, members: &[Member], scope: &Scope) {
+    fn members(&mut self, members: &[Member], scope: &Scope) {
         for member in members {
             self.value(&member.shape, &scope.bytes[member.offset as usize..], scope);
         }
@@ -62,8 +64,8 @@ impl<'a, 'b> Encoder<'a, 'b> {
             }
             Shape::Handle { kind, reserved } => self.handle(kind, reserved, unsigned(bytes, 8)),
             Shape::Pointer(ref pointer) => match unsigned(bytes, 8) {
-                address if address == 0 || self.capture.stage == Stage::Entered => self.out.head(Tag::Unread, address),
-                address => self.pointer(pointer, address, scope),
+                address if address == 0 || self.stage == Stage::Entered => self.out.head(Tag::Unread, address),
+                address => self.inner_pointer(pointer, address, scope),
             },
             _ => self.rarer_value(shape, bytes, scope),
         }
@@ -83,7 +85,7 @@ impl<'a, 'b> Encoder<'a, 'b> {
             }
             Shape::Array { ref item, count } => self.list(item, bytes_of(shape), count.unwrap_or(0) as usize, scope),
             Shape::Struct { id, .. } => {
-                let members = &self.capture.tracer.api.structs[usize::from(id)].members;
+                let members = &self.tracer.api.structs[usize::from(id)].members;
                 self.out.head(Tag::Struct, id.into());
                 self.members(members, &Scope { members, bytes, index: 0 });
             }
@@ -97,13 +99,13 @@ impl<'a, 'b> Encoder<'a, 'b> {
 
     /// [`Encoder::value`], where inlining it would only add code.
     #[inline(never)]
-    fn any_value(&mut self, shape: &Shape, bytes: &[u8], scope: &Scope) {
+    pub fn any_value(&mut self, shape: &Shape, bytes: &[u8], scope: &Scope) {
         self.value(shape, bytes, scope);
     }
 
     #[inline(always)]
     fn handle(&mut self, kind: KindId, reserved: Option<SetId>, raw: u64) {
-        match self.capture.tracer.handles.find(kind, raw) {
+        match self.tracer.handles.find(kind, raw) {
             Some(handle) if self.flow != Flow::New => self.out.head(Tag::Handle, handle.pack()),
             _ => self.unnamed_handle(kind, reserved, raw),
         }
@@ -111,7 +113,7 @@ impl<'a, 'b> Encoder<'a, 'b> {
 
     /// An input that no call has produced stays an address: it may be rubbish.
     fn unnamed_handle(&mut self, kind: KindId, reserved: Option<SetId>, raw: u64) {
-        let handles = &self.capture.tracer.handles;
+        let handles = &self.tracer.handles;
         let is_reserved = |set: &SetId| table::dictionary().sets[usize::from(*set)].name(raw as i64).is_some();
         let handle = match self.flow {
             _ if raw == 0 => None,
@@ -139,13 +141,16 @@ impl<'a, 'b> Encoder<'a, 'b> {
 
     /// A call's slot is smaller than the reserve, but holds only values of fixed size.
     fn has_room(&self) -> bool {
-        self.out.room() > RESERVE || self.capture.stage == Stage::Entered
+        self.out.room() > RESERVE || self.stage == Stage::Entered
     }
 
-    fn pointer(&mut self, pointer: &Pointer, address: u64, scope: &Scope) {
-        if address == self.capture.lent {
-            return self.out.head(Tag::Unread, 0);
-        }
+    #[inline(never)]
+    fn inner_pointer(&mut self, pointer: &Pointer, address: u64, scope: &Scope) {
+        self.pointer(pointer, address, scope);
+    }
+
+    #[inline(always)]
+    pub fn pointer(&mut self, pointer: &Pointer, address: u64, scope: &Scope) {
         // What lies behind a pointer inside an output is part of that output.
         let outer = self.flow;
         self.flow = if outer == Flow::In { pointer.flow } else { outer };
@@ -153,7 +158,7 @@ impl<'a, 'b> Encoder<'a, 'b> {
             self.out.head(Tag::Change, 0);
             self.any_value(&pointer.to, &before.to_le_bytes(), scope);
         }
-        let is_written = self.capture.stage == Stage::Succeeded || matches!(pointer.flow, Flow::In | Flow::InOut);
+        let is_written = self.stage == Stage::Succeeded || matches!(pointer.flow, Flow::In | Flow::InOut);
         if !is_written || self.pointee(pointer, address, scope).is_none() {
             self.out.head(Tag::Unread, address);
         }
@@ -198,9 +203,9 @@ impl<'a, 'b> Encoder<'a, 'b> {
     }
 
     #[inline(always)]
-    fn bytes(&mut self, address: u64, size: usize, kinds: &[KindId]) -> Option<()> {
+    pub fn bytes(&mut self, address: u64, size: usize, kinds: &[KindId]) -> Option<()> {
         let bytes = self.memory().read(address, size.min(MAX_BYTES))?;
-        let handles = &self.capture.tracer.handles;
+        let handles = &self.tracer.handles;
         if size == 8
             && let Some(handle) = kinds.iter().find_map(|&kind| handles.find(kind, unsigned(&bytes, 8)))
         {
@@ -226,8 +231,7 @@ impl<'a, 'b> Encoder<'a, 'b> {
         if count > 0 {
             words.peek()?;
         }
-        let (cases, scope) =
-            (&self.capture.tracer.api.choices[usize::from(cases)], Scope { members: &[], bytes: &[], index: 0 });
+        let (cases, scope) = (&self.tracer.api.choices[usize::from(cases)], Scope::NONE);
         self.out.head(Tag::Map, 0);
         while let Some(key) = words.next().filter(|&key| key != 0 && self.has_room()) {
             self.out.constant(keys, key as i64);
@@ -249,9 +253,10 @@ impl<'a, 'b> Encoder<'a, 'b> {
         Some(())
     }
 
+    #[inline(always)]
     fn choose(&self, choice: &Shape, scope: &Scope) -> Option<&'static Shape> {
         let Shape::Choice { cases, key, .. } = *choice else { return None };
-        self.capture.tracer.api.choices[usize::from(cases)].get(self.sibling(key, scope)? as i64)
+        self.tracer.api.choices[usize::from(cases)].get(self.sibling(key, scope)? as i64)
     }
 
     #[inline(always)]
@@ -276,6 +281,7 @@ impl<'a, 'b> Encoder<'a, 'b> {
         }
     }
 
+    #[inline(always)]
     fn sibling_behind(&self, pointer: &Pointer, address: u64, index: usize) -> Option<u64> {
         let (size, index) = match &pointer.to {
             Shape::Array { item, .. } => (item.size(), index),

@@ -4,15 +4,19 @@ mod arguments;
 mod encoder;
 mod handles;
 pub mod memory;
+mod steps;
 
 pub use arguments::Arguments;
 pub use handles::Handles;
+pub use steps::Steps;
 
 use crate::tracer::{Plan, Tracer};
 use encoder::{Encoder, Scope};
 use gputrace_api::{Api, Flow, Function, Member, Shape};
-use gputrace_trace::record::wire::Writer;
+use gputrace_trace::record::wire::{Tag, Writer};
 use memory::Memory;
+use std::cell::Cell;
+use steps::{Step, StepKind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
@@ -23,53 +27,111 @@ pub enum Stage {
     Succeeded,
 }
 
-/// The leading parameters that are no pointers. They are encoded once, on entry: by the time a
-/// release returns, another thread may have been given the same handle for a new object.
-#[derive(Clone, Copy, Default)]
-pub struct Prefix {
-    params: usize,
-    len: usize,
-}
-
-#[derive(Clone, Copy)]
-pub struct Capture<'a> {
-    pub tracer: &'static Tracer,
+/// A call's arguments, and what gputrace keeps beside them.
+pub struct Capture {
     pub plan: &'static Plan,
-    pub arguments: &'a Arguments,
-    pub stage: Stage,
+    pub arguments: Arguments,
     /// What the inout parameter pointed to on entry.
     pub before: Option<u64>,
-    /// A pointer that gputrace put in the place of the program's NULL.
-    pub lent: u64,
+    /// Where the driver writes a count that the program did not ask for.
+    pub filled: Cell<u64>,
 }
 
-impl Capture<'_> {
-    /// Writes the values of a call that has not returned, and gives their size.
+impl Capture {
+    /// Writes the values of a call that has not returned. Gives their size, and that of the leading ones.
     #[inline(always)]
-    pub fn entry(&self, slot: &mut [u8]) -> (usize, Prefix) {
+    pub fn entry(&self, tracer: &'static Tracer, slot: &mut [u8]) -> (usize, usize) {
         let mut out = Writer::new(slot, 0);
-        let (leading, rest) = self.plan.function.logged_params().split_at(self.plan.leading_values);
-        self.params(&mut out, leading);
-        let prefix = Prefix { params: leading.len(), len: out.position() };
-        self.params(&mut out, rest);
-        (out.position(), prefix)
+        self.params(tracer, &mut out, &self.plan.steps.leading, Stage::Entered);
+        let leading = out.position();
+        self.params(tracer, &mut out, &self.plan.steps.rest, Stage::Entered);
+        (out.position(), leading)
     }
 
-    /// Writes the values of a call that has returned `result`. `slot` is what `entry` wrote.
+    /// Writes the values of a call that has returned `result`. `leading` is the slot that `entry`
+    /// wrote and the size of its leading values, if it ran.
     #[inline(always)]
-    pub fn exit(&self, out: &mut Writer, prefix: Prefix, slot: &[u8], result: u64) {
-        out.raw_prefix(slot, prefix.len);
-        self.params(out, &self.plan.function.logged_params()[prefix.params..]);
+    pub fn exit(
+        &self,
+        tracer: &'static Tracer,
+        out: &mut Writer,
+        stage: Stage,
+        leading: Option<(&[u8], usize)>,
+        result: u64,
+    ) {
+        match leading {
+            Some((slot, len)) => out.raw_prefix(slot, len),
+            None => self
+                .plan
+                .steps
+                .leading
+                .iter()
+                .for_each(|step| out.lend(|room| self.param(tracer, room, step.param, stage))),
+        }
+        self.params(tracer, out, &self.plan.steps.rest, stage);
         if let Some(shape) = &self.plan.function.returns {
-            let scope = Scope { members: &[], bytes: &[], index: 0 };
-            Encoder::new(self, out, Flow::New).value(shape, &result.to_le_bytes(), &scope);
+            out.lend(|room| {
+                let mut encoder = self.encoder(tracer, room, stage, Flow::New);
+                encoder.any_value(shape, &result.to_le_bytes(), &Scope::NONE);
+                encoder.out.position()
+            });
         }
     }
 
     #[inline(always)]
-    fn params(&self, out: &mut Writer, params: &[Member]) {
+    fn params(&self, tracer: &'static Tracer, out: &mut Writer, steps: &[Step], stage: Stage) {
+        for step in steps {
+            let word = self.arguments.word(step.offset);
+            match step.kind {
+                StepKind::Unsigned32 => out.head(Tag::Unsigned, u64::from(word as u32)),
+                StepKind::Unsigned64 => out.head(Tag::Unsigned, word),
+                StepKind::Handle(kind) if let Some(handle) = tracer.handles.find(kind, word) => {
+                    out.head(Tag::Handle, handle.pack())
+                }
+                StepKind::Address => out.head(Tag::Address, word),
+                StepKind::Constant32(set) => out.constant(set, i64::from(word as u32)),
+                StepKind::Argument(..) | StepKind::Output32 | StepKind::Pointer
+                    if word == 0 || stage == Stage::Entered =>
+                {
+                    out.head(Tag::Unread, word);
+                }
+                StepKind::Pointer if word == self.filled.as_ptr() as u64 => out.head(Tag::Unread, 0),
+                StepKind::Argument(size, kinds) if stage == Stage::Succeeded => out.lend(|room| {
+                    let mut encoder = self.encoder(tracer, room, Stage::Succeeded, Flow::In);
+                    encoder.bytes(word, self.arguments.word(size) as usize, kinds);
+                    encoder.out.position()
+                }),
+                StepKind::Output32
+                    if stage == Stage::Succeeded
+                        && let Some(bytes) = self.memory(stage).read(word, 4) =>
+                {
+                    out.signed((memory::unsigned(&bytes, 4) as i32).into());
+                }
+                _ => out.lend(|room| self.param(tracer, room, step.param, stage)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn memory(&self, stage: Stage) -> Memory {
+        // SAFETY: the call has succeeded, and the table gives no more than the driver read or wrote.
+        unsafe { Memory::trusted_if(stage == Stage::Succeeded && !self.plan.function.checked) }
+    }
+
+    #[inline(always)]
+    fn encoder<'a>(&'a self, tracer: &'static Tracer, room: &'a mut [u8], stage: Stage, flow: Flow) -> Encoder<'a> {
+        Encoder { tracer, capture: self, stage, out: Writer::new(room, 0), flow }
+    }
+
+    #[inline(never)]
+    fn param(&self, tracer: &'static Tracer, room: &mut [u8], param: &Member, stage: Stage) -> usize {
         let scope = Scope { members: &self.plan.function.params, bytes: self.arguments.bytes(), index: 0 };
-        Encoder::new(self, out, Flow::In).members(params, &scope);
+        let mut encoder = self.encoder(tracer, room, stage, Flow::In);
+        match &param.shape {
+            Shape::Pointer(pointer) => encoder.pointer(pointer, self.arguments.word(param.offset), &scope),
+            shape => encoder.value(shape, &scope.bytes[param.offset as usize..], &scope),
+        }
+        encoder.out.position()
     }
 }
 

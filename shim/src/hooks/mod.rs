@@ -48,7 +48,7 @@ impl Finished<'_> {
 
     fn arg(&self, name: &str) -> u64 {
         let param = self.call.plan().function.params.iter().find(|param| param.name == name);
-        self.call.arguments.get(param.expect("a hook names its own function's parameters"))
+        self.call.capture.arguments.get(param.expect("a hook names its own function's parameters"))
     }
 
     /// A way to read the arguments of a call that succeeded.

@@ -121,7 +121,7 @@ pub unsafe extern "C" fn on_dlsym(handle: *mut c_void, name: *const c_char, retu
     let lookup = (symbol.is_some() || is_library).then(|| {
         thread::local().guard.enter(|| {
             // A driver that looks into its own parts is no second copy.
-            if is_library && thread::local().enclosing.get().route.is_none() {
+            if is_library && thread::local().enclosing.route.get().is_none() {
                 rebind::before_lookup_in(handle);
             }
             symbol.map_or(Lookup::NotOurs, |symbol| look_up(handle, symbol, return_address))
@@ -162,7 +162,7 @@ fn look_up(handle: *mut c_void, symbol: Symbol, return_address: usize) -> Lookup
 
 /// Whether an OpenCL loader, in the middle of a traced call, is looking into a vendor's library.
 fn is_loaders_own(symbol: Symbol, target: usize) -> bool {
-    thread::local().enclosing.get().route.is_some_and(|route| {
+    thread::local().enclosing.route.get().is_some_and(|route| {
         [route.plan, symbol.plan()].iter().all(|plan| plan.function.library == Library::OpenCl)
             && Object::at(route.target).is_some_and(|loader| !loader.span.contains(&target))
     })

@@ -102,7 +102,7 @@ pub struct Cursor {
 }
 
 /// Starts a record in `buffer`, for [`finish`] to frame.
-#[inline]
+#[inline(always)]
 fn begin(buffer: &mut [u8], kind: u16) -> Writer<'_> {
     let mut writer = Writer::new(buffer, 1);
     writer.raw(&kind.to_le_bytes());
@@ -110,7 +110,7 @@ fn begin(buffer: &mut [u8], kind: u16) -> Writer<'_> {
 }
 
 /// Frames the record that a writer has left in `buffer[..end]`, and gives its size.
-#[inline]
+#[inline(always)]
 pub fn finish(buffer: &mut [u8], end: usize) -> usize {
     let len = end - 1;
     if len < LONG.into() {
@@ -154,7 +154,7 @@ impl Cursor {
     }
 
     /// Writes all of a call's record but its values.
-    #[inline]
+    #[inline(always)]
     pub fn begin_call<'a>(
         &mut self,
         buffer: &'a mut [u8],
@@ -169,7 +169,7 @@ impl Cursor {
         writer
     }
 
-    #[inline]
+    #[inline(always)]
     fn begin_timed<'a>(&mut self, buffer: &'a mut [u8], kind: u16, now: Ticks) -> Writer<'a> {
         let mut writer = begin(buffer, kind);
         writer.head(Tag::Unsigned, now.since(self.ticks).0);

@@ -71,58 +71,81 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     /// Continues after the first `len` bytes of `buffer`.
-    #[inline]
+    #[inline(always)]
     pub fn new(buffer: &'a mut [u8], len: usize) -> Self {
         Writer { buffer, len }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn position(&self) -> usize {
         self.len
     }
 
     /// The bytes left. A head needs nine, however few of them it keeps.
-    #[inline]
+    #[inline(always)]
     pub fn room(&self) -> usize {
         self.buffer.len() - self.len
     }
 
-    #[inline]
+    /// Branches, rather than a count of leading zeros, let the processor run ahead to the next value.
+    #[inline(always)]
     pub fn head(&mut self, tag: Tag, number: u64) {
-        let size = (71 - number.leading_zeros() as usize) / 8;
-        let (low, size) = if number.wrapping_sub(1) < 7 { (8 + number as u8, 0) } else { (size as u8, size) };
-        let place = &mut self.buffer[self.len..self.len + 9];
+        match number {
+            0 => self.sized_head(tag, 0, 0, 0),
+            1..8 => self.sized_head(tag, 8 + number as u8, 0, 0),
+            8..0x100 => self.sized_head(tag, 1, number, 1),
+            0x100..0x1_0000 => self.sized_head(tag, 2, number, 2),
+            0x1_0000..0x1_0000_0000 => self.sized_head(tag, 4, number, 4),
+            0x1_0000_0000..0x1_0000_0000_0000 => self.sized_head(tag, 6, number, 6),
+            _ => self.sized_head(tag, 8, number, 8),
+        }
+    }
+
+    #[inline(always)]
+    fn sized_head(&mut self, tag: Tag, low: u8, number: u64, size: usize) {
+        let place: &mut [u8; 9] = self.buffer[self.len..].first_chunk_mut().expect("a head has room");
         place[0] = (tag as u8) << 4 | low;
-        place[1..].copy_from_slice(&number.to_le_bytes());
+        place[1..][..size].copy_from_slice(&number.to_le_bytes()[..size]);
         self.len += 1 + size;
     }
 
-    #[inline]
+    /// Lets `write` fill some of the room and say how much, so that this writer can stay in registers.
+    #[inline(always)]
+    pub fn lend(&mut self, write: impl FnOnce(&mut [u8]) -> usize) {
+        self.len += write(&mut self.buffer[self.len..]);
+    }
+
+    #[inline(always)]
     pub fn signed(&mut self, value: i64) {
         self.head(if value < 0 { Tag::Negative } else { Tag::Unsigned }, value.unsigned_abs());
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn constant(&mut self, set: SetId, value: i64) {
         self.head(Tag::Constant, set.into());
         self.signed(value);
     }
 
     /// `tag` is `Text` or `Bytes`.
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self, tag: Tag, bytes: &[u8], cut: bool) {
         self.head(tag, bytes.len() as u64 * 2 + u64::from(cut));
-        self.raw(bytes);
+        // The sizes of kernel arguments, for which the copy is then one instruction.
+        match bytes.len() {
+            4 => self.raw(&bytes[..4]),
+            8 => self.raw(&bytes[..8]),
+            _ => self.raw(bytes),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn raw(&mut self, bytes: &[u8]) {
         self.buffer[self.len..self.len + bytes.len()].copy_from_slice(bytes);
         self.len += bytes.len();
     }
 
     /// Writes `bytes[..len]`. Copying a fixed size, and keeping part of it, saves calling `memcpy`.
-    #[inline]
+    #[inline(always)]
     pub fn raw_prefix(&mut self, bytes: &[u8], len: usize) {
         match (bytes.first_chunk::<32>(), self.buffer[self.len..].first_chunk_mut()) {
             (Some(from), Some(to)) if len <= from.len() => {

@@ -1,0 +1,63 @@
+//! Short cuts for the commonest kinds of parameter, which save walking their shapes at each call.
+
+use gputrace_api::{Flow, Function, Integer, KindId, Length, Member, Pointer, SetId, Shape};
+
+pub struct Step {
+    pub kind: StepKind,
+    pub offset: u32,
+    pub param: &'static Member,
+}
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum StepKind {
+    Unsigned32,
+    Unsigned64,
+    Address,
+    Constant32(SetId),
+    Handle(KindId),
+    /// A pointer to a kernel's argument, with the offset of its size.
+    Argument(u32, &'static [KindId]),
+    /// A pointer to one `int` that the call writes.
+    Output32,
+    Pointer,
+    Other,
+}
+
+/// A function's parameters, split at the first pointer. Those before it are encoded once, on entry:
+/// by the time a release returns, another thread may have been given its handle for a new object.
+pub struct Steps {
+    pub leading: Box<[Step]>,
+    pub rest: Box<[Step]>,
+}
+
+const U32: Integer = Integer { size: 4, signed: false };
+const I32: Integer = Integer { size: 4, signed: true };
+
+fn kind(function: &Function, shape: &'static Shape) -> StepKind {
+    match shape {
+        Shape::Integer(U32) => StepKind::Unsigned32,
+        Shape::Integer(Integer { size: 8, signed: false }) => StepKind::Unsigned64,
+        Shape::Address { size: 8 } => StepKind::Address,
+        &Shape::Constant { set, integer: U32 } => StepKind::Constant32(set),
+        &Shape::Handle { kind, .. } => StepKind::Handle(kind),
+        Shape::Pointer(pointer) => match (&**pointer, &pointer.lengths[..]) {
+            (Pointer { to: Shape::BytesOrHandle(kinds), .. }, &[Length::Member(size)]) => {
+                StepKind::Argument(function.params[usize::from(size)].offset, kinds)
+            }
+            (Pointer { to: Shape::Integer(I32), flow: Flow::Out, .. }, []) => StepKind::Output32,
+            _ => StepKind::Pointer,
+        },
+        _ => StepKind::Other,
+    }
+}
+
+impl Steps {
+    pub fn new(function: &'static Function) -> Steps {
+        let step = |param: &'static Member| Step { kind: kind(function, &param.shape), offset: param.offset, param };
+        let params = function.logged_params();
+        let (leading, rest) =
+            params.split_at(params.iter().take_while(|param| param.shape.pointer().is_none()).count());
+        Steps { leading: leading.iter().map(step).collect(), rest: rest.iter().map(step).collect() }
+    }
+}
