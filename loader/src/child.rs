@@ -3,8 +3,9 @@
 use std::io;
 use std::mem::zeroed;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::ptr::null_mut;
+use std::time::Duration;
 
 /// Job control stops gputrace together with the program.
 const LEFT_ALONE: [i32; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
@@ -30,6 +31,7 @@ pub fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
             libc::sigprocmask(libc::SIG_SETMASK, &mask, null_mut());
             Ok(())
         });
+        let mut witness = Witness::start(awaited);
         let mut child = command.spawn()?;
         let pid = child.id() as libc::pid_t;
         loop {
@@ -40,14 +42,64 @@ pub fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
             {
                 return Ok(status);
             }
-            // A terminal signals the whole group, so the program has had those already. A hangup
-            // goes to a session's leader alone.
-            let is_from_terminal =
-                info.si_code == libc::SI_KERNEL && matches!(signal, libc::SIGINT | libc::SIGQUIT | libc::SIGWINCH);
-            if signal > 0 && signal != libc::SIGCHLD && !is_from_terminal && info.si_pid() != pid {
+            if signal < 0 || signal == libc::SIGCHLD {
+                continue;
+            }
+            let went_to_group = witness.as_ref().is_some_and(|witness| witness.has_had(signal));
+            if went_to_group {
+                witness = Witness::start(awaited);
+                // `timeout` signals its child and then the group, which the program would take as one.
+                libc::sigtimedwait(&only(signal), null_mut(), &zeroed());
+            }
+            if info.si_pid() != pid && !(went_to_group && libc::getpgid(pid) == libc::getpgrp()) {
                 libc::kill(pid, signal);
             }
         }
+    }
+}
+
+fn only(signal: i32) -> libc::sigset_t {
+    // SAFETY: the set is plain data.
+    unsafe {
+        let mut set = zeroed();
+        libc::sigaddset(&mut set, signal);
+        set
+    }
+}
+
+/// An idle process that nobody signals by its id. A signal that it gets too was sent to the whole
+/// group, by a terminal or a supervisor, so the program has had it already. To many programs a
+/// second one means "do not clean up".
+struct Witness(Child);
+
+impl Witness {
+    /// It is not a fork of gputrace, so that `pkill gputrace` misses it.
+    fn start(blocked: libc::sigset_t) -> Option<Witness> {
+        let mut command = Command::new("/bin/cat");
+        command.env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        // SAFETY: the call is signal-safe.
+        unsafe {
+            command.pre_exec(move || {
+                libc::sigprocmask(libc::SIG_SETMASK, &blocked, null_mut());
+                Ok(())
+            })
+        };
+        command.spawn().ok().map(Witness)
+    }
+
+    fn has_had(&self, signal: i32) -> bool {
+        // The sender may still be on its way through the group.
+        std::thread::sleep(Duration::from_millis(20));
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap_or_default();
+        let pending =
+            status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("ShdPnd:")?.trim(), 16).ok());
+        pending.is_some_and(|pending| pending >> (signal - 1) & 1 == 1)
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
     }
 }
 
@@ -59,9 +111,7 @@ pub fn end_like(status: ExitStatus) -> i32 {
         // A core dump of gputrace would overwrite the program's.
         libc::prctl(libc::PR_SET_DUMPABLE, 0);
         libc::signal(signal, libc::SIG_DFL);
-        let mut only = zeroed();
-        libc::sigaddset(&mut only, signal);
-        libc::sigprocmask(libc::SIG_UNBLOCK, &only, null_mut());
+        libc::sigprocmask(libc::SIG_UNBLOCK, &only(signal), null_mut());
         libc::raise(signal);
     }
     // The first process of a container cannot be killed from within.

@@ -3,12 +3,14 @@
 use crate::{child, cli, library, say};
 use anyhow::{Context, Result, bail};
 use clap::ArgMatches;
-use gputrace_trace::options::{OPTIONS, Output, Settings};
+use gputrace_trace::options::{Format, OPTIONS, Output, Settings, Topic};
 use gputrace_trace::run::{self, Run};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder, File};
+use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::process::Command;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
 use std::time::SystemTime;
 use std::{env, io};
 
@@ -16,6 +18,7 @@ const NO_CALL: &str = "\
 the program made no CUDA or OpenCL call. Likely reasons:
   - it ended early, or chose its CPU path (no driver found, a CPU-only build, a device setting)
   - the GPU work is done in a process that it did not start: a server, a container, another host
+  - it left the work to a child that is still running
   - something on the way cleared LD_PRELOAD: sudo, env -i, a setuid program, a sandbox
   - it is statically linked, or opens the driver with RTLD_DEEPBIND or dlmopen, which no preload can see
   - it uses another API, such as Vulkan, HIP or Level Zero";
@@ -24,17 +27,19 @@ pub fn run(matches: &ArgMatches) -> Result<i32> {
     let mut words = matches.get_many::<OsString>("program").into_iter().flatten();
     let mut command = Command::new(words.next().context("no program")?);
     command.args(words);
-    let settings = configure(matches, &mut command)?;
+    let settings = configure(matches)?;
 
     let mut preload = library::path()?.into_os_string();
     preload.extend(env::var_os("LD_PRELOAD").iter().flat_map(|others| [":".as_ref(), others.as_os_str()]));
-    command.env("LD_PRELOAD", preload);
+    export("LD_PRELOAD", preload);
 
     // Without a temporary folder the program is still traced; only the closing remarks are lost.
     let folder = tempfile::Builder::new().prefix("gputrace-run-").tempdir().ok();
-    let start_unix_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-    let run = folder.as_ref().map(|folder| Run { start_unix_ns, folder: folder.path().into() });
-    command.envs(run.iter().map(|run| (run::VARIABLE, run.to_value())));
+    let run = folder.as_ref().map(|folder| Run { start_unix_ns: unix_ns(), folder: folder.path().into() });
+    if let Some(run) = &run {
+        export(run::VARIABLE, run.to_value());
+        settings.output.descriptor().inspect(|&fd| share_stream(run, fd));
+    }
 
     let status = match child::supervise(&mut command) {
         Ok(status) => status,
@@ -44,14 +49,14 @@ pub fn run(matches: &ArgMatches) -> Result<i32> {
         }
     };
     if let Some(run) = run.filter(|_| !settings.is_idle()) {
-        conclude(&run);
+        conclude(&run, &settings, status);
     }
     drop(folder);
     Ok(child::end_like(status))
 }
 
 /// Checks the flags and variables, and hands them to the program's library as variables.
-fn configure(matches: &ArgMatches, command: &mut Command) -> Result<Settings> {
+fn configure(matches: &ArgMatches) -> Result<Settings> {
     let cwd = env::current_dir().unwrap_or_default();
     let is_overridden =
         |name: &OsString| OPTIONS.iter().any(|option| name == option.variable && matches.contains_id(option.flag));
@@ -61,9 +66,12 @@ fn configure(matches: &ArgMatches, command: &mut Command) -> Result<Settings> {
         bail!(problems.join("\ngputrace: "));
     }
     for (option, value) in cli::apply_flags(matches, &mut settings, &cwd)? {
-        command.env(option.variable, value);
+        export(option.variable, value);
     }
-    command.envs(settings.absolute_paths());
+    settings.absolute_paths().for_each(|(variable, path)| export(variable, path));
+    if (settings.only.is_some() || settings.skip.is_some()) && !settings.topics().has(Topic::Calls) {
+        say("--only and --skip pick what the topic `calls` prints, and that topic is off");
+    }
 
     if let Some(folder) = &settings.record {
         let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);
@@ -86,11 +94,47 @@ fn configure(matches: &ArgMatches, command: &mut Command) -> Result<Settings> {
     Ok(settings)
 }
 
-fn conclude(run: &Run) {
+/// `Command::env` would sort the program's environment.
+fn export(variable: &str, value: impl AsRef<OsStr>) {
+    // SAFETY: gputrace has one thread.
+    unsafe { env::set_var(variable, value) };
+}
+
+/// Lets a process whose own stream is redirected or captured still log to this one.
+fn share_stream(run: &Run, fd: i32) {
+    let path = format!("/proc/{}/fd/{fd}", std::process::id());
+    if fs::metadata(&path).is_ok_and(|found| found.is_file()) {
+        // SAFETY: it only sets a flag. Without it, writes here would overwrite what others append.
+        unsafe { libc::fcntl(fd, libc::F_SETFL, libc::fcntl(fd, libc::F_GETFL) | libc::O_APPEND) };
+    }
+    // Without the link, each process logs to its own stream.
+    let _ = std::os::unix::fs::symlink(path, run.stream_link(fd));
+}
+
+fn conclude(run: &Run, settings: &Settings, status: ExitStatus) {
+    let remark = |message: &str| match (settings.format, &settings.output) {
+        (Format::Json, Output::Stderr) => {
+            let (pid, time_ns) = (std::process::id(), unix_ns().saturating_sub(run.start_unix_ns));
+            let notice =
+                serde_json::json!({"type": "notice", "pid": pid, "tid": pid, "time_ns": time_ns, "message": message});
+            let _ = writeln!(io::stderr(), "{notice}");
+        }
+        _ => say(message),
+    };
     if run.folder.exists() && !run.called_file().exists() {
-        say(NO_CALL);
+        return remark(NO_CALL);
     }
     if let Ok(line) = fs::read(run.buried_failure_file()) {
-        say(format_args!("the first failure, again:\n{}", String::from_utf8_lossy(&line).trim_end()));
+        remark(&format!("the first failure, again:\n{}", String::from_utf8_lossy(&line).trim_end()));
     }
+    if matches!(status.signal(), Some(libc::SIGSEGV | libc::SIGBUS | libc::SIGABRT | libc::SIGILL | libc::SIGFPE)) {
+        let how = if settings.record.is_some() { "`gputrace show`" } else { "--record, and then `gputrace show`," };
+        remark(&format!(
+            "the program crashed ({status}). The log has only calls that returned; {how} gives any that did not"
+        ));
+    }
+}
+
+fn unix_ns() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
 }

@@ -7,7 +7,7 @@ use crate::hooks::Finished;
 use crate::route::Route;
 use crate::thread::{self, Thread};
 use crate::tracer::Plan;
-use gputrace_api::{Flow, Member, Status, family};
+use gputrace_api::{Flow, Library, Member, Status, family};
 use gputrace_trace::record::{Outcome, Ticks};
 use std::cell::Cell;
 
@@ -107,7 +107,13 @@ impl Call {
     fn begin(&mut self, thread: &mut Thread) {
         let plan = self.plan();
         if let Some(param) = plan.inout {
-            self.capture.before = capture::read_inout(&self.capture.arguments, param);
+            self.capture.before = capture::read_before(&self.capture.arguments, param);
+        }
+        if let Some([count, list, event]) = plan.events {
+            let arguments = &self.capture.arguments;
+            if arguments.get(event).wrapping_sub(arguments.get(list)) < 8 * arguments.get(count) {
+                self.capture.before = capture::read_before(arguments, event);
+            }
         }
         if plan.is_captured {
             if let Some(mut slot) = thread.lane.slot(self.depth) {
@@ -163,7 +169,14 @@ impl Call {
             None if function.status == Status::Returned => result as i32,
             None => (function.status == Status::NonNull && result == 0).into(),
         };
-        Outcome { code, routine: code != 0 && function.routine.contains(&code) }
+        Outcome { code, routine: code != 0 && self.is_routine(code) }
+    }
+
+    #[cold]
+    fn is_routine(&self, code: i32) -> bool {
+        // The compilers try the driver, and do without it.
+        let outer = thread::local().enclosing.route.get().map(|route| route.plan.function.library);
+        self.plan().function.routine.contains(&code) || matches!(outer, Some(Library::Nvrtc | Library::JitLink))
     }
 
     #[inline(always)]
@@ -174,7 +187,7 @@ impl Call {
         let stage = if outcome.code == 0 { Stage::Succeeded } else { Stage::Failed };
         thread.prepare(now);
         let values = thread.lane.call(self.depth, plan.id, now, duration, outcome, |out, slot| {
-            self.capture.exit(tracer, out, stage, self.leading.map(|len| (slot, len)), *result);
+            self.capture.exit(tracer, out, stage, slot.zip(self.leading), *result);
         });
         if plan.is_printed || outcome.is_failure() {
             let entry = thread.lane.cursor.call(plan.id, duration, outcome, thread.lane.bytes(values));

@@ -117,7 +117,7 @@ impl Process {
         }
         thread.event(&Event::Process(self.info.clone()), &[]);
         for problem in &self.tracer.problems {
-            thread.notice(format!("{problem}; going on without it"));
+            thread.notice(format!("{problem}; the default is used"));
         }
     }
 }

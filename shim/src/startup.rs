@@ -2,6 +2,7 @@
 //! never make a GPU call, so this is all that they pay for.
 
 use crate::clock::Origin;
+use crate::sink::Place;
 use gputrace_trace::options;
 use once_cell::race::OnceBox;
 use std::ffi::{OsString, c_char};
@@ -14,17 +15,16 @@ pub struct Startup {
     pub variables: Vec<(OsString, OsString)>,
     pub cwd: PathBuf,
     pub origin: Origin,
-    /// Whether stdout and stderr were open. If not, their numbers will go to the program's files.
-    pub has_stream: [bool; 2],
+    /// Stdout and stderr, unless they were closed.
+    pub streams: [Option<Place>; 2],
 }
 
 /// Another library's constructor may make a GPU call before this one's has run.
 pub fn get() -> &'static Startup {
     static STARTUP: OnceBox<Startup> = OnceBox::new();
     STARTUP.get_or_init(|| {
-        // SAFETY: neither call touches memory.
-        let (is_setuid, has_stream) =
-            unsafe { (libc::getauxval(libc::AT_SECURE) != 0, [1, 2].map(|fd| libc::fcntl(fd, libc::F_GETFD) != -1)) };
+        // SAFETY: it touches no memory.
+        let is_setuid = unsafe { libc::getauxval(libc::AT_SECURE) != 0 };
         let variables = match is_setuid {
             true => vec![("GPU_TRACE".into(), "none".into())],
             false => std::env::vars_os().filter(|(name, _)| options::is_variable(name)).collect(),
@@ -33,7 +33,7 @@ pub fn get() -> &'static Startup {
             variables,
             cwd: std::env::current_dir().unwrap_or_default(),
             origin: Origin::now(),
-            has_stream,
+            streams: [1, 2].map(Place::of_descriptor),
         })
     })
 }
@@ -47,6 +47,7 @@ pub fn rank() -> Option<u32> {
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn construct() {
+        crate::route::object::keep_forks_out_of_walks();
         crate::thread::local().guard.always(get);
     }
     construct

@@ -111,7 +111,7 @@ pub type Blob<'a> = (BlobId, &'a [u8]);
 
 impl Thread {
     fn new(process: &'static Process) -> Thread {
-        let lane = Lane::new(process.info.pid, process.recorder());
+        let lane = Lane::new(process.info.pid, process.recorder().and_then(Result::ok));
         Thread { process, lane, printer: Printer { process, lines: Vec::new() }, tid: 0, anchor_due: Ticks(0) }
     }
 
@@ -126,20 +126,25 @@ impl Thread {
 
     #[cold]
     fn anchor(&mut self, now: Ticks) {
+        let _uncancellable = Uncancellable::begin();
         let (anchor, due) = startup::get().origin.anchor(self.tid, now, self.process.info.start_unix_ns);
         self.anchor_due = due;
         self.lane.anchor(anchor);
     }
 
     fn report_lane_failure(&mut self) {
-        if let Some(why) = self.lane.failure.take() {
-            self.recording_failed(&why);
+        match (self.lane.failure.take(), self.process.recorder()) {
+            (Some(why), _) => self.recording_failed(&why),
+            (_, Some(Err(why))) => self.recording_failed(why),
+            _ => {}
         }
     }
 
     fn recording_failed(&mut self, why: &dyn std::fmt::Display) {
         let folder = self.process.tracer.settings.record.clone().unwrap_or_default();
-        self.notice(format!("cannot record to {folder:?}: {why}; the program goes on"));
+        self.notice(format!(
+            "cannot record to {folder:?}: {why}; the program goes on, and calls are lost until that changes"
+        ));
     }
 
     pub fn event(&mut self, event: &Event, blobs: &[Blob]) {

@@ -31,6 +31,8 @@ pub struct Plan {
     pub is_captured: bool,
     /// The parameter whose pointee the call overwrites.
     pub inout: Option<&'static Member>,
+    /// OpenCL's wait list with its count, and the output event, which programs point into the list.
+    pub events: Option<[&'static Member; 3]>,
     /// An output array, and the output that says how much of it was filled. The program may leave
     /// the second NULL.
     pub filled: Option<(&'static Member, &'static Member)>,
@@ -49,7 +51,7 @@ impl Tracer {
         guard::stop_tracing_on_panic();
         let startup = startup::get();
         let (settings, problems) = Settings::from_variables(&startup.variables, &startup.cwd);
-        let log = Log::new(&settings, table::dictionary(), sink::is_terminal(&settings.output));
+        let log = Log::new(&settings, table::dictionary(), sink::is_terminal(&settings));
         let mut api = table::load_api();
         let stack_words: Vec<_> =
             api.functions.iter_mut().map(|function| arch::place_params(&mut function.params)).collect();
@@ -65,6 +67,10 @@ impl Tracer {
                 is_printed: log.prints_calls_of(id),
                 is_captured: is_logged || hook.is_some() || capture::names_handles(api, function),
                 inout: function.params.iter().find(|param| flow(param) == Some(Flow::InOut)),
+                events: match function.logged_params() {
+                    [.., count, list, event] if list.name == "event_wait_list" => Some([count, list, event]),
+                    _ => None,
+                },
                 filled: filled(function),
                 status_param: function.params.last().filter(|_| function.status == Status::LastParam),
                 hook,

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -22,6 +23,15 @@ static void *work(void *done) {
 static void last_words(void *unused) { call(-1); }
 static void *work_and_leave(void *key) { return pthread_setspecific(*(pthread_key_t *)key, key), work(NULL); }
 static void block(void *unused) { raise(SIGKILL); }
+
+static volatile int signals;
+static void on_signal(int number) { signals++; }
+
+static void *library(void) { return dlopen(NULL, RTLD_NOW); }
+static void *look_up(void *unused) {
+    for (void *all = library();;) dlsym(all, "puts"), dlsym(RTLD_NEXT, "cuInit");
+    return NULL;
+}
 
 static void wait_for(pid_t child) {
     int status;
@@ -72,6 +82,30 @@ int main(int argc, char **argv) {
         int own = open("own", O_WRONLY | O_CREAT, 0600);
         for (int fd = 4; fd < 1000; fd++) dup2(own, fd);
         work(NULL);
+    } else if (IS("replace-stderr")) {
+        close(2);
+        CHECK(open("own", O_WRONLY | O_CREAT, 0600) == 2);
+        work(NULL);
+    } else if (IS("no-descriptors")) {
+        struct rlimit files;
+        call(0);
+        OK(getrlimit(RLIMIT_NOFILE, &files) || setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, files.rlim_max}));
+        work(NULL);
+        OK(pthread_create(threads, NULL, work, NULL) || pthread_join(*threads, NULL));
+        OK(setrlimit(RLIMIT_NOFILE, &files) || usleep(200000));
+        call(-1);
+    } else if (IS("count-signals")) {
+        signal(SIGTERM, on_signal);
+        if (fork() == 0) _exit(kill(0, SIGTERM));
+        for (int i = 0; i < 20; i++) usleep(10000);
+        printf("%d ", signals);
+    } else if (IS("fork-during-lookups")) {
+        OK(pthread_create(threads, NULL, look_up, NULL));
+        for (int i = 0; i < count; i++) {
+            pid_t child = fork();
+            if (child == 0) alarm(20), call(i), _exit(!dlsym(library(), "cuInit"));
+            wait_for(child);
+        }
     } else {
         return 2;
     }

@@ -59,6 +59,8 @@ int main(int argc, char **argv) {
         printf("%d ", cuInit(0));
         printf("%p ", clCreateBuffer(NULL, 0, 0, NULL, &status));
         printf("%d\n", status);
+    } else if (IS("open")) {
+        open_library(argv[2], RTLD_NOW);
     } else {
         /* Each further argument is a plugin. `reload` unloads each before the next. */
         void *plugins[8];

@@ -2,7 +2,7 @@
 
 use gputrace_tests::{Run, Sandbox, built};
 use std::io::{BufRead, BufReader, Read};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Stdio;
 
 #[test]
@@ -95,4 +95,10 @@ fn it_works_from_a_folder_with_spaces() {
     let script = "'my tools/gputrace' run -- ./app && LD_PRELOAD=$('my tools/gputrace' lib) ./app";
     let ran = sandbox.shell(script).env("TMPDIR", sandbox.path("")).ok();
     assert_eq!(ran.stderr.matches("cuDriverGetVersion(").count(), 2, "{}", ran.stderr);
+}
+
+#[test]
+fn a_signal_to_the_whole_group_arrives_once() {
+    let sandbox = Sandbox::with_fake_cuda("lives");
+    assert_eq!(sandbox.gputrace("run -t none -- ./app count-signals").process_group(0).ok().stdout, "1 done\n");
 }

@@ -138,3 +138,16 @@ fn the_log_stays_out_of_a_descriptor_that_the_program_reuses() {
     sandbox.gputrace("run -t calls -o log -- ./app reuse-descriptors 3").ok();
     assert_eq!((sandbox.read("own").len(), sandbox.read("log").matches("cuCtxSetLimit").count()), (0, 6));
 }
+
+#[test]
+fn the_log_keeps_to_the_stderr_that_it_started_with() {
+    let sandbox = Sandbox::with_fake_cuda("lives");
+    assert_eq!(sandbox.gputrace("run -- ./app replace-stderr 2").ok().stderr.matches("cuCtxSetLimit").count(), 2);
+    sandbox.shell("LD_PRELOAD=$(\"$GPUTRACE\" lib) ./app replace-stderr 2 2>log").ok();
+    assert_eq!((sandbox.read("own").len(), sandbox.read("log").matches("cuCtxSetLimit").count()), (0, 2));
+
+    // A parent that captures its child's stderr finds there only what the child wrote.
+    sandbox.shell("\"$GPUTRACE\" run -- sh -c 'out=$(./app count 2 2>&1); echo \"[$out]\" >&2' 2>log").ok();
+    let log = sandbox.read("log");
+    assert!(log.ends_with("s>\n[done]\n") && log.lines().count() == 4, "{log}");
+}

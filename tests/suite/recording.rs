@@ -46,7 +46,7 @@ fn short_lived_threads_share_a_lane_and_may_call_from_destructors() {
     let sandbox = Sandbox::with_fake_cuda("lives");
     sandbox.gputrace("run --record rec -- ./app short-lived 2").ok();
     assert_eq!(numbers(&shown(&sandbox)).iter().filter(|numbers| **numbers == [0, 1, u64::MAX]).count(), 500);
-    assert_eq!(sandbox.list(process_folder(&sandbox).to_str().unwrap()), ["lane-0", "lane-1", "process.json"]);
+    assert_eq!(sandbox.list(process_folder(&sandbox).to_str().unwrap()), ["lane-0", "lane-1", "lost", "process.json"]);
 }
 
 #[test]
@@ -151,4 +151,26 @@ fn show_into_head_ends_quietly() {
     sandbox.gputrace("run --record rec -- ./app count 50000").ok();
     let ran = sandbox.shell("\"$GPUTRACE\" show rec | head -2").ok();
     assert_eq!((ran.stdout.lines().count(), ran.stderr.as_str()), (2, ""));
+}
+
+#[test]
+fn recording_resumes_after_a_passing_error_and_counts_what_it_lost() {
+    let sandbox = Sandbox::with_fake_cuda("lives");
+    sandbox.gputrace("run --record rec -- ./app no-descriptors 20000").ok();
+    let (kept, note) = (numbers(&shown(&sandbox)).concat(), sandbox.gputrace("show rec").ok().stderr);
+    assert!(
+        kept.last() == Some(&u64::MAX) && note.contains(&format!(" {} calls are missing", 40002 - kept.len())),
+        "{note}"
+    );
+}
+
+#[test]
+fn a_lane_that_is_cut_between_records_or_missing_is_reported() {
+    let sandbox = Sandbox::with_fake_cuda("lives");
+    sandbox.gputrace("run --record rec -- ./app short-lived 1").ok();
+    let lane = process_folder(&sandbox).join("lane-0");
+    std::fs::File::options().write(true).open(&lane).unwrap().set_len(100_000).unwrap();
+    assert!(sandbox.gputrace("show rec").ok().stderr.contains("cut short"));
+    std::fs::remove_file(lane).unwrap();
+    assert!(sandbox.gputrace("show rec").ok().stderr.contains("lane-0\": No such file"));
 }

@@ -1,7 +1,7 @@
 //! Each call reaches the library that it would have reached untraced, and is logged once.
 
 use gputrace_api::syntax::Headers;
-use gputrace_tests::{Run, Sandbox, built, dep};
+use gputrace_tests::{Run, Sandbox, built, dep, source};
 use std::collections::BTreeSet;
 
 const VERSION: &str = "cuDriverGetVersion";
@@ -37,6 +37,48 @@ fn a_replacement_that_forwards_is_logged_once() {
     let log = sandbox.trace_unchanged(&["./app"], &[("LD_LIBRARY_PATH", "other")]);
     assert_eq!(log.functions(), [VERSION]);
     assert_eq!(log.calls("")[0]["args"]["driverVersion"], 101);
+}
+
+#[test]
+fn an_interposer_on_either_side_keeps_working() {
+    let sandbox = Sandbox::with_fake_cuda("direct");
+    sandbox.library("programs/interposer.c", "other.so", "");
+    let library = built("libgputrace.so");
+    for preload in [format!("./other.so:{library}"), format!("{library}:./other.so")] {
+        let ran = sandbox.command(&["./app"]).env("LD_PRELOAD", preload).ok();
+        assert_eq!((ran.stdout.as_str(), ran.stderr.matches(VERSION).count()), ("101 41\n", 1));
+    }
+    let inside = format!("{} -rdynamic -Wl,--no-as-needed -l:libcuda.so.1", source("programs/interposer.c"));
+    for flags in [&inside, "-fno-pie -no-pie -l:libcuda.so.1"] {
+        sandbox.compile("programs/direct.c", "app", flags);
+        assert_eq!(sandbox.trace_unchanged(&["./app"], &[]).functions(), [VERSION]);
+    }
+}
+
+#[test]
+fn a_constructor_may_wait_for_a_thread_that_calls() {
+    let sandbox = unlinked();
+    sandbox.library("programs/waiting_constructor.c", "a.so", "-l:libcuda.so.1 -Wl,--hash-style=sysv");
+    sandbox.library("programs/fake_cuda.c", "libcuda.so.1", "-Wl,--hash-style=sysv");
+    assert_eq!(sandbox.trace_unchanged(&["./app", "open", "./a.so"], &[]).functions(), ["cuInit"]);
+}
+
+#[test]
+fn a_local_scope_is_that_of_the_library_that_was_opened() {
+    let sandbox = unlinked();
+    sandbox.library("programs/fake_cuda.c", "libsecond.so", "-DWHO=2");
+    for helpers_own in ["-lsecond", ""] {
+        sandbox.library("programs/plugin.c", "libhelper.so", helpers_own);
+        let link = "cc -shared -o a.so -xc /dev/null -L. -Wl,-rpath,.,--no-as-needed -lhelper -l:libcuda.so.1";
+        sandbox.shell(link).ok();
+        let log = sandbox.trace_unchanged(&["./app", "local", "./a.so"], &[]);
+        assert!(log.calls("").len() == 5 && log.calls("").iter().all(|call| call["args"]["driverVersion"] == 1));
+    }
+}
+
+#[test]
+fn a_fork_during_lookups_leaves_no_lock_held() {
+    Sandbox::with_fake_cuda("lives").gputrace("run -t errors -- ./app fork-during-lookups 200").ok();
 }
 
 #[test]

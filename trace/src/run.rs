@@ -26,6 +26,11 @@ impl Run {
         value
     }
 
+    /// A link to the stdout or stderr of `run` itself, for a process whose own has been redirected.
+    pub fn stream_link(&self, fd: i32) -> PathBuf {
+        self.folder.join(format!("stream-{fd}"))
+    }
+
     /// Exists once any process has made a GPU call.
     pub fn called_file(&self) -> PathBuf {
         self.folder.join("called")

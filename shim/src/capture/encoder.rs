@@ -154,7 +154,7 @@ impl Encoder<'_> {
         // What lies behind a pointer inside an output is part of that output.
         let outer = self.flow;
         self.flow = if outer == Flow::In { pointer.flow } else { outer };
-        if let (Flow::InOut, Some(before)) = (pointer.flow, self.capture.before) {
+        if let (Flow::InOut, Some((_, before))) = (pointer.flow, self.capture.before) {
             self.out.head(Tag::Change, 0);
             self.any_value(&pointer.to, &before.to_le_bytes(), scope);
         }
@@ -186,7 +186,14 @@ impl Encoder<'_> {
             Shape::Properties { keys, cases } => self.properties(keys, cases, address, size),
             Shape::Array { ref item, count: None } => {
                 let count = if pointer.unit == 1 { size? / item.size() } else { count? as usize };
-                let bytes = self.memory().read(address, count.min(MAX_ITEMS) * item.size())?;
+                let mut bytes = self.memory().read(address, count.min(MAX_ITEMS) * item.size())?;
+                if let Some((place, before)) = self.capture.before.filter(|_| pointer.flow == Flow::In) {
+                    let word = bytes
+                        .to_mut()
+                        .get_mut(place.wrapping_sub(address) as usize..)
+                        .and_then(|rest| rest.first_chunk_mut());
+                    word.into_iter().for_each(|word| *word = before.to_le_bytes());
+                }
                 self.list(item, &bytes, count, scope);
                 Some(())
             }
@@ -290,6 +297,6 @@ impl Encoder<'_> {
         let address = Some(address).filter(|&address| address != 0)?.wrapping_add((size * index) as u64);
         let value = unsigned(&self.memory().read(address, size)?, size);
         // An inout count is a capacity going in, and may be more than that coming out.
-        Some(if pointer.flow == Flow::InOut { value.min(self.capture.before?) } else { value })
+        Some(if pointer.flow == Flow::InOut { value.min(self.capture.before?.1) } else { value })
     }
 }

@@ -6,7 +6,8 @@
 use crate::sink::mapping;
 use gputrace_api::{KindId, MAX_KINDS};
 use gputrace_trace::record::wire::Handle;
-use once_cell::race::OnceRef;
+use once_cell::race::OnceNonZeroUsize;
+use std::num::NonZero;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const FIRST_BITS: usize = 12;
@@ -21,7 +22,8 @@ struct Slot {
 }
 
 pub struct Handles {
-    levels: [OnceRef<'static, Slot>; LEVELS],
+    /// The address of each table.
+    levels: [OnceNonZeroUsize; LEVELS],
     last_numbers: Box<[AtomicU64; MAX_KINDS]>,
 }
 
@@ -65,11 +67,10 @@ impl Handles {
         for (level, first) in self.levels.iter().enumerate() {
             let bits = FIRST_BITS + GROWTH_BITS * level;
             let len = (1 << bits) + PROBES;
+            let map = || NonZero::new(mapping::anonymous_array::<Slot>(len) as usize).expect("a mapping is not NULL");
+            let first = if ADD { first.get_or_init(map) } else { first.get()? };
             // SAFETY: the mapping is zeroed, never unmapped, and `len` slots long.
-            let slots = unsafe {
-                let first = if ADD { first.get_or_init(|| &*mapping::anonymous_array(len)) } else { first.get()? };
-                std::slice::from_raw_parts(std::ptr::from_ref(first), len)
-            };
+            let slots = unsafe { std::slice::from_raw_parts(first.get() as *const Slot, len) };
             for slot in &slots[(hash >> (64 - bits)) as usize..][..PROBES] {
                 let mut found = slot.key.load(Relaxed);
                 if found == 0 && ADD {

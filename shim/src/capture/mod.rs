@@ -31,8 +31,8 @@ pub enum Stage {
 pub struct Capture {
     pub plan: &'static Plan,
     pub arguments: Arguments,
-    /// What the inout parameter pointed to on entry.
-    pub before: Option<u64>,
+    /// An address that the call overwrites, and the input that was there on entry.
+    pub before: Option<(u64, u64)>,
     /// Where the driver writes a count that the program did not ask for.
     pub filled: Cell<u64>,
 }
@@ -136,9 +136,9 @@ impl Capture {
 }
 
 #[cold]
-pub fn read_inout(arguments: &Arguments, param: &Member) -> Option<u64> {
-    let size = param.shape.pointer()?.to.size();
-    Some(memory::unsigned(&Memory::CHECKED.read(arguments.get(param), size)?, size))
+pub fn read_before(arguments: &Arguments, param: &Member) -> Option<(u64, u64)> {
+    let (address, size) = (arguments.get(param), param.shape.pointer()?.to.size());
+    Some((address, memory::unsigned(&Memory::CHECKED.read(address, size)?, size)))
 }
 
 /// Whether a successful call can hand the program a handle.

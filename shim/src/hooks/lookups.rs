@@ -2,9 +2,8 @@
 
 use super::{Finished, opencl};
 use crate::capture::memory::{self, Memory};
-use crate::route::object::Object;
 use crate::route::symbols::Symbol;
-use crate::route::{icd, linker, thunks};
+use crate::route::{icd, linker, object, thunks};
 use gputrace_api::family;
 
 const MAX_NAME: usize = 256;
@@ -21,13 +20,13 @@ pub fn cuda(call: &mut Finished) {
     let (Some(pointer @ 1..), Some(name)) = (memory.word(place), memory.string(call.arg("symbol"), MAX_NAME)) else {
         return;
     };
-    let Some(driver) = call.library() else { return };
-    let target = thunks::unwrap(pointer as usize, Some(&driver));
-    // A wrapper around the driver may hand on the real one's pointers.
-    let owner = Object::at(target).unwrap_or(driver);
+    let target = thunks::unwrap(pointer as usize, call.library());
     let name_text = String::from_utf8_lossy(&name);
     let mut forms = Symbol::starting_with(family(&name_text).as_bytes());
-    match forms.find(|symbol| owner.lookup(symbol.name()) == Some(target)).or_else(|| linker::symbol_at(target)) {
+    match forms
+        .find(|symbol| object::definition_beside(target, symbol.name()) == Some(target))
+        .or_else(|| linker::symbol_at(target))
+    {
         // SAFETY: the driver has just written there.
         Some(symbol) => unsafe { memory::write(place, thunks::wrap(symbol, target)) },
         None => untraced(call, &name),
@@ -40,7 +39,7 @@ pub fn opencl(call: &mut Finished) {
     };
     match Symbol::find(&name) {
         Some(symbol) => {
-            *call.result = thunks::wrap(symbol, thunks::unwrap(*call.result as usize, call.library().as_ref())) as u64
+            *call.result = thunks::wrap(symbol, thunks::unwrap(*call.result as usize, call.library())) as u64
         }
         None => untraced(call, &name),
     }
@@ -48,11 +47,11 @@ pub fn opencl(call: &mut Finished) {
 
 /// Only a loader that gputrace cannot see makes this call in the open.
 pub fn platforms(call: &mut Finished) {
-    let (Some(memory), Some(vendor)) = (call.accepted(), call.library()) else { return };
+    let Some(memory) = call.accepted() else { return };
     let found = memory.read(call.arg("num_platforms"), 4).map_or(0, |count| memory::unsigned(&count, 4));
     for platform in memory.words(call.arg("platforms"), found.min(call.arg("num_entries"))) {
         if let Some(version) = opencl::platform_version(platform) {
-            icd::trace_dispatch_table(platform, &vendor, &version);
+            icd::trace_dispatch_table(platform, call.library(), &version);
         }
     }
 }

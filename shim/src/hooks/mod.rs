@@ -9,7 +9,8 @@ pub use builds::Builds;
 
 use crate::call::Call;
 use crate::capture::memory::Memory;
-use crate::route::object::Object;
+use crate::route::object::{self, Object};
+use crate::route::scope;
 use crate::route::symbols::Symbol;
 use crate::route::thunks;
 use crate::thread::Thread;
@@ -57,9 +58,9 @@ impl Finished<'_> {
         (self.code == 0).then(|| unsafe { Memory::trusted_if(true) })
     }
 
-    /// The library that served the call.
-    fn library(&self) -> Option<Object> {
-        Object::at(self.call.route.target)
+    /// An address in the library that serves the call.
+    fn library(&self) -> usize {
+        self.call.route.target
     }
 
     /// Another function of that library, for a query of gputrace's own.
@@ -67,8 +68,11 @@ impl Finished<'_> {
     /// # Safety
     /// `F` must be the function's type.
     unsafe fn sibling<F>(&self, name: &str) -> Option<F> {
-        let (library, symbol) = (self.library()?, Symbol::find(name.as_bytes())?);
-        let address = thunks::target_in(symbol, &library).or_else(|| library.lookup(symbol.name()))?;
+        let symbol = Symbol::find(name.as_bytes())?;
+        // An OpenCL vendor exports nothing, and a wrapper may not have every function.
+        let address = object::definition_beside(self.library(), symbol.name())
+            .or_else(|| thunks::target_in(symbol, &Object::at(self.library())?))
+            .or_else(|| scope::local(symbol, self.library()))?;
         // SAFETY: the caller's promise.
         Some(unsafe { std::mem::transmute_copy(&address) })
     }

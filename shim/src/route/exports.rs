@@ -3,11 +3,14 @@
 //! Two callers of one symbol can be owed different libraries, so each export has a route for each
 //! object that calls it, found by return address.
 
-use super::object::Object;
+use super::object::{self, Object};
 use super::symbols::{COUNT, Symbol};
-use super::{Route, Routes, scope};
+use super::{Route, Routes, linker, scope};
 use crate::arch::Frame;
 use crate::{call, thread};
+use std::cell::LazyCell;
+use std::ffi::CString;
+use std::sync::atomic::Ordering;
 
 pub static BINDINGS: [Routes; COUNT] = [const { Routes::new() }; COUNT];
 
@@ -25,29 +28,42 @@ pub unsafe extern "C-unwind" fn bind(bindings: &'static Routes, frame: *mut Fram
 }
 
 fn new_route(symbol: Symbol, return_address: usize) -> &'static Route {
-    let caller = Object::at(return_address);
-    let Some(target) = scope::resolve(symbol, caller.as_ref()).or_else(|| scope::anywhere(symbol)) else {
+    let Some(target) = scope::bound(symbol, return_address) else {
         // Only a weak reference gets here. The route is not bound, as a driver may yet be loaded.
         return super::thunks::route(symbol, 0);
     };
+    let caller = Object::at(return_address);
     // Code made at run time is in no object.
-    let callers =
-        caller.as_ref().map_or(return_address & !0xfff..(return_address | 0xfff) + 1, |caller| caller.span.clone());
+    let page = return_address & !0xfff..(return_address | 0xfff) + 1;
+    let callers = caller.as_ref().map_or(page, |caller| caller.span.clone());
     BINDINGS[symbol.0].push(Route {
         callers_start: callers.start,
         callers_len: callers.len(),
-        objects: [caller, Object::at(target)].map(|object| object.map(|object| object.id())),
+        objects: [caller, Object::at(target)].map(|object| object.map(|object| object.id)),
         ..Route::new(symbol, target)
     })
 }
 
+/// The linker keeps a library loaded for a caller that is bound to it without depending on it.
+pub fn keep_borrowed_libraries() {
+    let mut seen = Vec::new();
+    for route in BINDINGS.iter().flat_map(Routes::iter).filter(|route| !route.is_kept.swap(true, Ordering::Relaxed)) {
+        if !seen.contains(&route.objects) && scope::is_borrowed(route.target, route.callers_start) {
+            let name = CString::new(&*route.plan.function.name).unwrap_or_default();
+            let is_global = linker::next_definition(&name, None) == Some(route.target);
+            std::mem::forget(
+                Object::at(route.target).filter(|_| is_global).and_then(|library| linker::open_loaded(&library.path)),
+            );
+        }
+        seen.push(route.objects);
+    }
+}
+
 /// Drops the routes from and to objects that are gone: their addresses will be used again.
 pub fn forget_unloaded() {
-    let mut loaded = None;
+    let loaded = LazyCell::new(|| object::survey(|elf| Some(object::id(elf))));
     for bindings in &BINDINGS {
-        let mut is_loaded =
-            |id| loaded.get_or_insert_with(|| Object::all().iter().map(Object::id).collect::<Vec<_>>()).contains(&id);
-        if !bindings.iter().flat_map(|route| route.objects).flatten().all(&mut is_loaded) {
+        if !bindings.iter().flat_map(|route| route.objects).flatten().all(|id| loaded.contains(&id)) {
             bindings.clear();
         }
     }

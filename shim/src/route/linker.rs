@@ -68,6 +68,13 @@ pub(super) fn definition_in(handle: *mut c_void, name: &CStr) -> Option<usize> {
     found(unsafe { glibc_dlsym()(handle, name.as_ptr()) }).filter(|&address| !object::is_in_shim(address))
 }
 
+/// An address in the object that `handle` is for: that of its dynamic section.
+pub(super) fn address_in(handle: *mut c_void) -> Option<usize> {
+    let mut link_map: *const [usize; 3] = std::ptr::null();
+    // SAFETY: the handle is open, and the third field of a `link_map` is `l_ld`.
+    unsafe { (libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut link_map).cast()) == 0).then(|| (*link_map)[2]) }
+}
+
 /// The symbol that some library exports at `address`.
 pub fn symbol_at(address: usize) -> Option<Symbol> {
     // SAFETY: the result is plain data, and a name in it is a C string in that library.
@@ -138,11 +145,9 @@ pub unsafe extern "C" fn on_dlsym(handle: *mut c_void, name: *const c_char, retu
 }
 
 fn look_up(handle: *mut c_void, symbol: Symbol, return_address: usize) -> Lookup {
-    let caller = || Object::at(return_address);
     if handle == RTLD_NEXT {
         // The caller is an interposer. What it passes on was traced on its way in, or will be here.
-        let finds_only_ours =
-            caller().is_some_and(|caller| caller.precedes_shim()) && next_definition(symbol.name(), None).is_none();
+        let finds_only_ours = object::precedes_shim(return_address) && next_definition(symbol.name(), None).is_none();
         return if finds_only_ours { Lookup::Missing } else { Lookup::NotOurs };
     }
     // SAFETY: it is the program's own lookup.
@@ -151,8 +156,8 @@ fn look_up(handle: *mut c_void, symbol: Symbol, return_address: usize) -> Lookup
     };
     if export_at(target).is_some() {
         // A lookup, unlike a binding, asks for no version and sees the scopes as they are now.
-        let own = || caller().filter(|_| handle == RTLD_DEFAULT)?.lookup(symbol.name());
-        match scope::resolve(symbol, None).or_else(own) {
+        let local = || (handle == RTLD_DEFAULT).then(|| scope::local(symbol, return_address))?;
+        match next_definition(symbol.name(), None).or_else(local) {
             Some(real) => target = real,
             None => return Lookup::Missing,
         }
@@ -170,16 +175,19 @@ fn is_loaders_own(symbol: Symbol, target: usize) -> bool {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
+    let guard = &thread::local().guard;
+    guard.enter(exports::keep_borrowed_libraries);
     // SAFETY: it is the program's own call.
     let result = unsafe { next_dlclose()(handle) };
-    thread::local().guard.always(exports::forget_unloaded);
+    rebind::forget_handles();
+    guard.always(exports::forget_unloaded);
     result
 }
 
 /// Programs find a library's folder from one of its functions: NVRTC's, to find its headers.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dladdr(address: usize, info: *mut Dl_info) -> c_int {
-    let real = thread::local().guard.enter(|| thunks::unwrap(address, None));
+    let real = thread::local().guard.enter(|| thunks::unwrap(address, 0));
     // SAFETY: it is the program's own call.
     unsafe { next_dladdr()(real.unwrap_or(address), info) }
 }

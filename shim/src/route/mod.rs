@@ -3,22 +3,23 @@
 //! A program reaches a driver through the dynamic linker's binding, which now leads to one of the
 //! [`exports`], or through a pointer that it was handed, which is swapped for one of the [`thunks`].
 
+mod elf;
 pub mod exports;
 pub mod icd;
 pub mod linker;
 pub mod object;
 mod rebind;
-mod scope;
+pub mod scope;
 pub mod symbols;
 pub mod thunks;
 
 use crate::arch;
 use crate::tracer::{self, Plan};
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use symbols::Symbol;
 
-/// One way from a symbol to a real function. Never freed, and not changed once it is in a list.
+/// One way from a symbol to a real function. Never freed.
 #[repr(C)]
 pub struct Route {
     /// Where the entry point jumps.
@@ -34,6 +35,8 @@ pub struct Route {
     thunk: usize,
     /// For an export: the objects of caller and target, to notice when they are unloaded.
     objects: [Option<object::Id>; 2],
+    /// For an export: it has been seen to that the target stays loaded as long as it must.
+    is_kept: AtomicBool,
 }
 
 impl Route {
@@ -48,6 +51,7 @@ impl Route {
             plan: symbol.plan(),
             thunk: 0,
             objects: [None; 2],
+            is_kept: AtomicBool::new(false),
         }
     }
 }

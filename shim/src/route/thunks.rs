@@ -31,20 +31,23 @@ fn place_of(thunk: usize) -> Option<&'static AtomicPtr<Route>> {
     THUNK_ROUTES.get(thunk.checked_sub(arch::thunks())? / arch::THUNK_SIZE)
 }
 
+pub fn is_thunk(pointer: usize) -> bool {
+    place_of(pointer).is_some()
+}
+
 /// A pointer that traces its calls as `symbol`'s and passes them to `target`.
 pub fn wrap(symbol: Symbol, target: usize) -> usize {
-    if tracer::get().is_idle() || place_of(target).is_some() { target } else { route(symbol, target).thunk }
+    if tracer::get().is_idle() || is_thunk(target) { target } else { route(symbol, target).thunk }
 }
 
 /// The real function behind `pointer`. A library that takes its own function's address, through
-/// the dynamic linker, gets gputrace's export: `owner` is that library.
-pub fn unwrap(pointer: usize, owner: Option<&Object>) -> usize {
+/// the dynamic linker, gets gputrace's export: `owner` is an address in that library.
+pub fn unwrap(pointer: usize, owner: usize) -> usize {
     if let Some(place) = place_of(pointer) {
         // SAFETY: the pointer is null or a leaked box.
         return unsafe { place.load(Ordering::Acquire).as_ref() }.map_or(pointer, |route| route.target);
     }
-    let exported = linker::export_at(pointer);
-    exported.and_then(|symbol| scope::resolve(symbol, owner).or_else(|| scope::anywhere(symbol))).unwrap_or(pointer)
+    linker::export_at(pointer).and_then(|symbol| scope::bound(symbol, owner)).unwrap_or(pointer)
 }
 
 /// The target inside `object` that a thunk for `symbol` leads to.

@@ -4,7 +4,6 @@
 
 use super::mapping;
 use super::recorder::{self, Recorder};
-use crate::guard::Uncancellable;
 use gputrace_api::FunctionId;
 use gputrace_trace::record::wire::Writer;
 use gputrace_trace::record::{self, Anchor, Cursor, OVERHEAD, Outcome, Ticks};
@@ -20,14 +19,16 @@ const CALL_ROOM: usize = 32 << 10;
 
 pub struct Lane {
     pub cursor: Cursor,
-    /// Why recording has stopped, until the user is told.
+    /// Why recording has paused, until the user is told.
     pub failure: Option<io::Error>,
     head: &'static mut Head,
     fill: Fill,
+    is_recording: bool,
+    recorder: Option<&'static Recorder>,
     /// Opened anew for each append: the program may close descriptors that are not its own.
     path: Option<PathBuf>,
-    /// The count in the file's head, once recording has stopped.
-    lost: Option<&'static mut u64>,
+    /// The head that is not in use: the file's while recording is paused, or else the plain one.
+    other: Option<(&'static mut Head, Fill)>,
 }
 
 /// Stores to mapped memory, after all that was stored before.
@@ -35,11 +36,6 @@ pub struct Lane {
 fn publish(place: &mut u64, value: u64) {
     // SAFETY: the reference is unique and aligned.
     unsafe { AtomicU64::from_ptr(place) }.store(value, Release);
-}
-
-fn unrecorded_head() -> &'static mut Head {
-    // SAFETY: the mapping is new, and all zeros is a valid head.
-    unsafe { &mut *mapping::anonymous() }
 }
 
 fn recorded_head(recorder: &Recorder) -> io::Result<(&'static mut Head, PathBuf)> {
@@ -66,13 +62,21 @@ impl OpenSlot<'_> {
 }
 
 impl Lane {
-    pub fn new(pid: u32, recorder: Option<Result<&Recorder, &io::Error>>) -> Lane {
-        let recorder = recorder.map(|recorder| recorder.map_err(|error| io::Error::other(error.to_string())));
-        let (head, path, failure) = match recorder.map(|recorder| recorded_head(recorder?)) {
-            Some(Ok((head, path))) => (head, Some(path), None),
-            failed => (unrecorded_head(), None, failed.and_then(Result::err)),
-        };
-        Lane { cursor: Cursor { pid, ..Cursor::default() }, failure, head, fill: Fill::default(), path, lost: None }
+    /// It starts to record at its first anchor.
+    pub fn new(pid: u32, recorder: Option<&'static Recorder>) -> Lane {
+        // SAFETY: the mapping is new, and all zeros is a valid head.
+        let head = unsafe { &mut *mapping::anonymous() };
+        let cursor = Cursor { pid, ..Cursor::default() };
+        Lane {
+            cursor,
+            failure: None,
+            head,
+            fill: Fill::default(),
+            is_recording: false,
+            recorder,
+            path: None,
+            other: None,
+        }
     }
 
     /// Where a call that is nested `depth` deep shows that it is in progress.
@@ -86,8 +90,12 @@ impl Lane {
         self.fill.buffered > BUFFER - CALL_ROOM - OVERHEAD
     }
 
-    /// Also makes room for one more record.
+    /// Also makes room for one more record, and tries again to record: a disk may have room again,
+    /// or the program a free descriptor.
     pub fn anchor(&mut self, anchor: Anchor) {
+        if let Some(recorder) = self.recorder.filter(|_| !self.is_recording) {
+            self.failure = self.resume(recorder).err();
+        }
         if self.is_full() {
             self.append(&[]);
         }
@@ -104,21 +112,22 @@ impl Lane {
         end: Ticks,
         duration: Ticks,
         outcome: Outcome,
-        values: impl FnOnce(&mut Writer, &[u8]),
+        values: impl FnOnce(&mut Writer, Option<&[u8]>),
     ) -> Range<usize> {
         let at = self.fill.buffered;
         let room = &mut self.head.buffer[at..at + CALL_ROOM];
         let mut out = self.cursor.begin_call(room, function, end, duration, outcome);
         let before = out.position();
-        values(&mut out, self.head.slots.get(depth).map_or(&[], |slot| &slot.values));
+        // A child that was forked inside the call has a new lane, with an empty slot.
+        values(&mut out, self.head.slots.get(depth).filter(|slot| slot.start != 0).map(|slot| &slot.values[..]));
         let after = out.position();
         let size = record::finish(room, after);
         self.commit(size);
         if let Some(slot) = self.head.slots.get_mut(depth) {
             publish(&mut slot.start, 0);
         }
-        if let Some(lost) = &mut self.lost {
-            **lost += 1;
+        if !self.is_recording {
+            self.recorder.inspect(|recorder| recorder.count_lost_call());
         }
         at + size - (after - before)..at + size
     }
@@ -140,7 +149,7 @@ impl Lane {
 
     #[inline(always)]
     fn commit(&mut self, size: usize) {
-        if self.path.is_some() {
+        if self.is_recording {
             self.fill.buffered += size;
             publish(&mut self.head.fill, self.fill.pack());
         }
@@ -149,8 +158,7 @@ impl Lane {
     /// Moves the buffer's records to the end of the file, followed by `large`.
     #[cold]
     fn append(&mut self, large: &[u8]) {
-        let Some(path) = &self.path else { return };
-        let _uncancellable = Uncancellable::begin();
+        let Some(path) = self.path.as_ref().filter(|_| self.is_recording) else { return };
         let appended = File::options().write(true).open(path).and_then(|file| {
             let mut parts =
                 [&self.head.buffer[..self.fill.buffered], large].into_iter().filter(|part| !part.is_empty());
@@ -164,14 +172,28 @@ impl Lane {
                 self.fill = Fill { appended, buffered: 0 };
                 publish(&mut self.head.fill, self.fill.pack());
             }
-            Err(why) => self.stop(why),
+            Err(why) => {
+                self.failure = Some(why);
+                self.switch_heads();
+            }
         }
     }
 
-    /// Leaves the file whole as it stands, and from now on only counts calls in it.
-    fn stop(&mut self, why: io::Error) {
-        let recorded = std::mem::replace(&mut self.head, unrecorded_head());
-        self.head.slots.swap_with_slice(&mut recorded.slots);
-        (self.lost, self.failure, self.path, self.fill) = (Some(&mut recorded.lost), Some(why), None, Fill::default());
+    fn resume(&mut self, recorder: &Recorder) -> io::Result<()> {
+        if self.path.is_none() {
+            let (head, path) = recorded_head(recorder)?;
+            (self.other, self.path) = (Some((head, Fill::default())), Some(path));
+        }
+        self.switch_heads();
+        Ok(())
+    }
+
+    /// Pausing leaves the file whole as it stands.
+    fn switch_heads(&mut self) {
+        let Some((head, fill)) = &mut self.other else { return };
+        self.head.slots.swap_with_slice(&mut head.slots);
+        std::mem::swap(&mut self.head, head);
+        std::mem::swap(&mut self.fill, fill);
+        self.is_recording = !self.is_recording;
     }
 }

@@ -5,7 +5,9 @@ mod lane;
 pub mod mapping;
 mod output;
 mod recorder;
+mod stream;
 
 pub use lane::Lane;
 pub use output::{Output, is_terminal, say};
 pub use recorder::Recorder;
+pub use stream::Place;

@@ -1,9 +1,8 @@
 //! One process's part of a recording.
 
-use super::disk;
-use crate::guard::Uncancellable;
+use super::{disk, mapping};
 use gputrace_trace::event::ProcessInfo;
-use gputrace_trace::recording::{BlobId, Blobs, LANE_PREFIX, MANIFEST, Manifest, VERSION};
+use gputrace_trace::recording::{BlobId, Blobs, LANE_PREFIX, LOST, MANIFEST, Manifest, VERSION};
 use gputrace_trace::table::DICTIONARY_JSON;
 use std::fs::{self, DirBuilder, File};
 use std::io;
@@ -17,6 +16,8 @@ pub struct Recorder {
     blobs: Blobs,
     lanes: AtomicU64,
     drafts: AtomicU64,
+    /// Mapped, as nothing else may be writable when it counts.
+    lost: &'static AtomicU64,
 }
 
 fn private_folder() -> DirBuilder {
@@ -49,7 +50,11 @@ impl Recorder {
             attempt += 1;
             folder = recording.join(format!("{stem}-{attempt}"));
         }
-        let recorder = Recorder { folder, blobs, lanes: AtomicU64::new(0), drafts: AtomicU64::new(0) };
+        let file = create_private(&folder.join(LOST))?;
+        write_at(&file, &[0; 8], 0)?;
+        // SAFETY: the file is new, and as long as the counter.
+        let lost = unsafe { &*mapping::shared(&file)? };
+        let recorder = Recorder { folder, blobs, lost, lanes: AtomicU64::new(0), drafts: AtomicU64::new(0) };
         let manifest =
             Manifest { gputrace: VERSION, dictionary: BlobId::of(DICTIONARY_JSON), process: process.clone(), run };
         recorder.store(manifest.dictionary, DICTIONARY_JSON)?;
@@ -59,10 +64,13 @@ impl Recorder {
 
     /// Makes a lane's file. All of `head` is written, as a store to a hole raises SIGBUS on a full disk.
     pub fn create_lane(&self, head: &[u8]) -> io::Result<(PathBuf, File)> {
+        let (draft, file) = self.draft(head)?;
         let path = self.folder.join(format!("{LANE_PREFIX}{}", self.lanes.fetch_add(1, Relaxed)));
-        let file = create_private(&path)?;
-        write_at(&file, head, 0)?;
-        Ok((path, file))
+        fs::rename(draft, &path).map(|()| (path, file))
+    }
+
+    pub fn count_lost_call(&self) {
+        self.lost.fetch_add(1, Relaxed);
     }
 
     pub fn store(&self, id: BlobId, content: &[u8]) -> io::Result<()> {
@@ -72,9 +80,13 @@ impl Recorder {
 
     /// A reader finds the file whole or not at all.
     fn publish(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        let _uncancellable = Uncancellable::begin();
-        let draft = self.folder.join(format!("draft-{}", self.drafts.fetch_add(1, Relaxed)));
-        let result = write_at(&create_private(&draft)?, content, 0).and_then(|()| fs::rename(&draft, path));
-        result.inspect_err(|_| drop(fs::remove_file(&draft)))
+        fs::rename(self.draft(content)?.0, path)
+    }
+
+    fn draft(&self, content: &[u8]) -> io::Result<(PathBuf, File)> {
+        let path = self.folder.join(format!("draft-{}", self.drafts.fetch_add(1, Relaxed)));
+        let file = create_private(&path)?;
+        write_at(&file, content, 0).inspect_err(|_| drop(fs::remove_file(&path)))?;
+        Ok((path, file))
     }
 }

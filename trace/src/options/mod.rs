@@ -91,7 +91,7 @@ pub const OPTIONS: &[Opt] = &[
         value_name: "DIR",
         help: "Record every call of every process into this folder, for `gputrace show`",
         shapes_log: false,
-        apply: |settings, value| value.path().map(|folder| settings.record = Some(folder)),
+        apply: |settings, value| value.folder().map(|folder| settings.record = Some(folder)),
     },
 ];
 
@@ -102,6 +102,13 @@ struct Value<'a> {
 }
 
 impl Value<'_> {
+    fn folder(&self) -> Result<PathBuf, String> {
+        match ["%p", "%h", "%r"].into_iter().find(|placeholder| self.text().contains(placeholder)) {
+            Some(placeholder) => Err(format!("{placeholder} is only for --output; all processes share one folder")),
+            None => self.path(),
+        }
+    }
+
     fn text(&self) -> String {
         self.raw.to_string_lossy().into()
     }
@@ -137,7 +144,7 @@ impl Settings {
                 None if name == run::VARIABLE => settings.run = Run::parse(value),
                 None => {
                     let nearest = nearest(&name, OPTIONS.iter().map(|option| option.variable));
-                    problems.push(format!("there is no variable {name:?}; the nearest is {nearest}"));
+                    problems.push(format!("there is no variable {name:?}{nearest}"));
                 }
             }
         }
@@ -161,7 +168,11 @@ impl Settings {
 
     pub fn topics(&self) -> Topics {
         let always = Topics::from(Topic::Errors).with(Topic::Build);
-        self.trace.unwrap_or(if self.record.is_some() { always } else { always.with(Topic::Calls) })
+        self.trace.unwrap_or(if self.record.is_some() && self.only.is_none() && self.skip.is_none() {
+            always
+        } else {
+            always.with(Topic::Calls)
+        })
     }
 }
 
@@ -178,10 +189,12 @@ fn items(list: &str) -> Result<Vec<&str>, String> {
     if items.is_empty() { Err("the list is empty".into()) } else { Ok(items) }
 }
 
-fn nearest<'a>(wrong: &str, right: impl IntoIterator<Item = &'a str>) -> &'a str {
+/// A hint to end a message with, if one of the right names is close.
+fn nearest<'a>(wrong: &str, right: impl IntoIterator<Item = &'a str>) -> String {
     let wrong: String = wrong.to_lowercase().chars().take(64).collect();
-    let likeness = |name: &str| (strsim::normalized_damerau_levenshtein(&wrong, &name.to_lowercase()) * 1e6) as u32;
-    right.into_iter().min_by_key(|name| std::cmp::Reverse(likeness(name))).unwrap_or_default()
+    let likeness = |name: &str| strsim::normalized_damerau_levenshtein(&wrong, &name.to_lowercase());
+    let best = right.into_iter().map(|name| (likeness(name), name)).max_by(|a, b| a.0.total_cmp(&b.0));
+    best.filter(|best| best.0 >= 0.4).map(|best| format!("; the nearest is {}", best.1)).unwrap_or_default()
 }
 
 /// Looks `word` up in any letter case.
@@ -190,7 +203,7 @@ fn keyword<T: Copy>(word: &str, what: &str, choices: &[(&str, T)]) -> Result<T, 
     let names = || choices.iter().map(|choice| choice.0);
     choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(word)).map(|choice| choice.1).ok_or_else(|| {
         let all = names().collect::<Vec<_>>().join(", ");
-        format!("there is no {what} {word:?}; the nearest is {} (choose from {all})", nearest(word, names()))
+        format!("there is no {what} {word:?}{} (choose from {all})", nearest(word, names()))
     })
 }
 

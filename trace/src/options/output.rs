@@ -32,11 +32,20 @@ pub enum Output {
 pub struct FilePattern(pub PathBuf);
 
 impl Output {
+    /// The standard stream, if it is one.
+    pub fn descriptor(&self) -> Option<i32> {
+        match self {
+            Output::Stderr => Some(2),
+            Output::Stdout => Some(1),
+            Output::File(_) => None,
+        }
+    }
+
     pub(super) fn parse(value: &Value) -> Result<Output, String> {
-        let streams = [("stderr", Output::Stderr), ("stdout", Output::Stdout), ("-", Output::Stdout)];
-        if let Some((_, stream)) = streams.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(value.text().trim()))
-        {
-            return Ok(stream);
+        match value.text().trim().to_lowercase().as_str() {
+            "stderr" | "/dev/stderr" | "/dev/fd/2" => return Ok(Output::Stderr),
+            "stdout" | "/dev/stdout" | "/dev/fd/1" | "-" => return Ok(Output::Stdout),
+            _ => {}
         }
         // A percent sign in the current folder's name is no placeholder.
         let cwd = value.cwd.as_os_str().as_encoded_bytes().split(|&byte| byte == b'%');

@@ -27,15 +27,13 @@ impl Term {
             return Ok(term);
         }
         let hint = match CLASSES.iter().find(|class| class.eq_ignore_ascii_case(item)) {
-            Some(class) => format!("the class is written %{class}"),
+            Some(class) => format!("; the class is written %{class}"),
             None if item.starts_with("cuda") => {
-                "the log shows the driver's cu* calls, which the runtime's cuda* calls make".into()
+                "; the log shows the driver's cu* calls, which the runtime's cuda* calls make".into()
             }
-            None => {
-                format!("the nearest is {}", nearest(item, functions.iter().map(|function| family(&function.name))))
-            }
+            None => nearest(item, functions.iter().map(|function| family(&function.name))),
         };
-        Err(format!("no call matches {item:?}; {hint}"))
+        Err(format!("no call matches {item:?}{hint}"))
     }
 
     /// `cuMemAlloc` also picks `cuMemAlloc_v2`, which is what a program that says the first calls.

@@ -16,8 +16,6 @@ pub struct Head {
     pub magic: [u8; 8],
     /// A [`Fill`]. One store changes both its parts, so they agree whenever the writer dies.
     pub fill: u64,
-    /// Calls that could not be recorded.
-    pub lost: u64,
     pub slots: [Slot; SLOTS],
     pub buffer: [u8; BUFFER],
 }

@@ -1,7 +1,7 @@
 //! Opens a recording, and merges its lanes into one sequence.
 
 use super::stream::Stream;
-use super::{BlobId, Blobs, LANE_PREFIX, MANIFEST, Manifest, VERSION};
+use super::{BlobId, Blobs, LANE_PREFIX, LOST, MANIFEST, Manifest, VERSION};
 use crate::record::Entry;
 use anyhow::{Context, Result, bail, ensure};
 use gputrace_api::Dictionary;
@@ -87,9 +87,9 @@ impl Recording {
         let mut notes = Vec::new();
         let mut lanes = Vec::new();
         for process in &self.processes {
-            let is_lane =
-                |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(LANE_PREFIX));
-            for path in sorted_children(&process.folder)?.into_iter().filter(is_lane) {
+            let number = |path: &PathBuf| path.file_name()?.to_str()?.strip_prefix(LANE_PREFIX)?.parse::<u16>().ok();
+            let last = sorted_children(&process.folder)?.iter().filter_map(number).max().unwrap_or(0);
+            for path in (0..=last).map(|number| process.folder.join(format!("{LANE_PREFIX}{number}"))) {
                 match Stream::open(path.clone(), process.manifest.process.pid) {
                     Ok(stream) => lanes.push((process, stream)),
                     Err(error) => notes.push(format!("cannot read {path:?}: {error:#}")),
@@ -118,7 +118,9 @@ impl Recording {
         for (process, stream) in &lanes {
             stream.unfinished().try_for_each(|entry| visit(process, &entry))?;
         }
-        let lost = lanes.iter().fold(0u64, |sum, lane| sum.saturating_add(lane.1.lost));
+        let lost_by =
+            |process: &Process| Some(u64::from_le_bytes(*fs::read(process.folder.join(LOST)).ok()?.first_chunk()?));
+        let lost = self.processes.iter().filter_map(lost_by).fold(0, u64::saturating_add);
         if lost > 0 {
             notes.push(format!("{lost} calls are missing: they could not be written"));
         }

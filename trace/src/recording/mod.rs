@@ -17,6 +17,8 @@ pub const VERSION: u32 = 1;
 
 /// In each process's folder.
 pub const MANIFEST: &str = "process.json";
+/// The count of calls that could not be written, in eight bytes.
+pub const LOST: &str = "lost";
 pub const LANE_PREFIX: &str = "lane-";
 
 #[derive(Serialize, Deserialize)]

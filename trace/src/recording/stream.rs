@@ -15,11 +15,12 @@ const CHUNK: u64 = 128 << 10;
 pub struct Stream {
     pub path: PathBuf,
     pub cursor: Cursor,
-    pub lost: u64,
     /// The part of the file still to be read.
     unread: Range<u64>,
     /// The head's buffer, which comes after that.
     buffered: Option<Vec<u8>>,
+    /// The file ends inside its head.
+    is_cut: bool,
     window: Vec<u8>,
     position: usize,
     /// The current entry, less its bytes, which are the end of the window up to `position`.
@@ -49,12 +50,11 @@ impl Stream {
             head.clear();
             again.clear();
             read_range(&mut file, 0..start, &mut head)?;
-            // A process that is killed while it makes the file leaves it empty or all zeros.
-            ensure!(head.starts_with(&MAGIC) || head.iter().all(|&byte| byte == 0), "it is not a lane file");
+            ensure!(head.starts_with(&MAGIC), "it is not a lane file");
             let fill = Fill::unpack(word(&head, offset_of!(Head, fill)));
             ensure!(fill.buffered <= BUFFER, "it is damaged");
             read_range(&mut file, start..start + fill.buffered as u64, &mut buffered)?;
-            read_range(&mut file, 0..offset_of!(Head, lost) as u64, &mut again)?;
+            read_range(&mut file, 0..offset_of!(Head, slots) as u64, &mut again)?;
             if Fill::unpack(word(&again, offset_of!(Head, fill))).appended == fill.appended {
                 break (fill, buffered);
             }
@@ -69,9 +69,9 @@ impl Stream {
         Ok(Stream {
             path,
             cursor: Cursor { pid, ..Cursor::default() },
-            lost: word(&head, offset_of!(Head, lost)),
+            is_cut: file.metadata()?.len() < after_head,
             unread: after_head..after_head + fill.appended,
-            buffered: (buffered.len() == fill.buffered || fill.appended == 0).then_some(buffered),
+            buffered: Some(buffered),
             window: Vec::new(),
             position: 0,
             current: None,
@@ -139,7 +139,7 @@ impl Stream {
             return Ok(true);
         }
         let Some(buffered) = self.buffered.take() else {
-            ensure!(self.window.is_empty(), "it is cut short");
+            ensure!(self.window.is_empty() && !self.is_cut, "it is cut short");
             self.window = Vec::new();
             return Ok(false);
         };
