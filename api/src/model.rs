@@ -88,6 +88,11 @@ pub enum Shape {
         kind: KindId,
         reserved: Option<SetId>,
     },
+    /// The handle of a kernel or a graph, which is shown with its name.
+    Kernel {
+        kind: KindId,
+        launch: Option<Launch>,
+    },
     /// OpenCL's packed `cl_version`.
     Version,
     Chars(Option<u32>),
@@ -120,6 +125,13 @@ pub enum Shape {
 pub struct Integer {
     pub size: u8,
     pub signed: bool,
+}
+
+/// The siblings that hold a launch's arguments. OpenCL has neither: they were set earlier.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Launch {
+    pub params: Option<u8>,
+    pub extra: Option<u8>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -171,7 +183,7 @@ impl Shape {
             Shape::Integer(integer) | Shape::Constant { integer, .. } => integer.size.into(),
             Shape::Float { size } | Shape::Address { size } => size.into(),
             Shape::Version => 4,
-            Shape::Handle { .. } | Shape::Pointer(_) => 8,
+            Shape::Handle { .. } | Shape::Kernel { .. } | Shape::Pointer(_) => 8,
             Shape::Chars(count) | Shape::Bytes(count) => count.unwrap_or(0) as usize,
             Shape::Array { ref item, count } => item.size() * count.unwrap_or(0) as usize,
             Shape::Struct { size, .. } | Shape::Choice { size, .. } => size as usize,

@@ -2,7 +2,9 @@
 
 use crate::constants::Sets;
 use crate::syntax::{Field, Headers, Notes};
-use crate::{Cases, Flow, Integer, KindId, Length, MAX_KINDS, Member, Pointer, Shape, Struct, StructId, family};
+use crate::{
+    Cases, Flow, Integer, KindId, Launch, Length, MAX_KINDS, Member, Pointer, Shape, Struct, StructId, family,
+};
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::{BTreeMap, HashMap};
 
@@ -25,6 +27,8 @@ struct Traits<'a> {
     flow: Option<Flow>,
     address: bool,
     brief: bool,
+    labelled: bool,
+    launched: bool,
     name: Option<&'a str>,
     ty: Option<&'a str>,
     /// The sibling that picks the type, and the name of the cases.
@@ -46,6 +50,8 @@ impl<'a> Traits<'a> {
                 ("inout", "") => traits.flow = Some(Flow::InOut),
                 ("address", "") => traits.address = true,
                 ("brief", "") => traits.brief = true,
+                ("labelled", "") => traits.labelled = true,
+                ("launched", "") => traits.launched = true,
                 ("name", name) => traits.name = Some(name),
                 ("as", ty) => traits.ty = Some(ty),
                 ("by", choice) => traits.choice = Some(choice.split_once(" in ").context("`by` needs `in`")?),
@@ -142,6 +148,10 @@ impl<'a> Shapes<'a> {
             Some(ty) => self.retype(&declared, ty)?,
             None => declared,
         };
+        if let (Shape::Handle { kind, .. }, true) = (&shape, traits.labelled || traits.launched) {
+            let launch = Launch { params: sibling(siblings, "kernelParams"), extra: sibling(siblings, "extra") };
+            return Ok(Shape::Kernel { kind: *kind, launch: traits.launched.then_some(launch) });
+        }
         let Some((key, cases)) = traits.choice else { return Ok(shape) };
         let key = key.split(' ').find_map(|key| sibling(siblings, key)).context("it has no such sibling")?;
         Ok(Shape::Choice { cases: self.cases(cases)?, key, size: shape.size() as u32 })

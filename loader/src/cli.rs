@@ -19,6 +19,7 @@ fn option(option: &Opt) -> Arg {
         .short(option.short)
         .value_name(option.value_name)
         .value_parser(value_parser!(OsString))
+        .allow_hyphen_values(option.value_name == "TEXT")
         .action(ArgAction::Append)
         .help(option.help)
 }
@@ -53,17 +54,22 @@ pub fn command() -> Command {
         .subcommands([run, show, Command::new("lib").about("Print the library's path, for LD_PRELOAD=$(gputrace lib)")])
 }
 
-/// Applies the flags that were given, and lists them. A list that is given twice is joined; of any
+/// Applies the flags that were given, and lists them. Lists and texts that are given twice are joined; of any
 /// other option the last value counts.
 pub fn apply_flags(matches: &ArgMatches, settings: &mut Settings, cwd: &Path) -> Result<Vec<(&'static Opt, OsString)>> {
     let mut given = Vec::new();
     for option in OPTIONS {
         let Ok(Some(values)) = matches.try_get_many::<OsString>(option.flag) else { continue };
         let mut values: Vec<_> = values.map(OsString::as_os_str).collect();
-        if option.value_name != "LIST" {
-            values.drain(..values.len() - 1);
-        }
-        let value = values.join(",".as_ref());
+        let separator = match option.value_name {
+            "LIST" => ",",
+            "TEXT" => " ",
+            _ => {
+                values.drain(..values.len() - 1);
+                ""
+            }
+        };
+        let value = values.join(separator.as_ref());
         option.apply(settings, &value, cwd).map_err(|why| anyhow!("--{}: {why}", option.flag))?;
         given.push((option, value));
     }

@@ -3,6 +3,7 @@
 use crate::{child, cli, library, say};
 use anyhow::{Context, Result, bail};
 use clap::ArgMatches;
+use gputrace_trace::dump::Edits;
 use gputrace_trace::options::{Format, OPTIONS, Output, Settings, Topic};
 use gputrace_trace::run::{self, Run};
 use std::ffi::{OsStr, OsString};
@@ -28,6 +29,11 @@ pub fn run(matches: &ArgMatches) -> Result<i32> {
     let mut command = Command::new(words.next().context("no program")?);
     command.args(words);
     let settings = configure(matches)?;
+    let edits = settings
+        .replace
+        .as_ref()
+        .map(|dump| Edits::find(dump).with_context(|| format!("--replace: cannot use {dump:?}")));
+    let edits = edits.transpose()?;
 
     let mut preload = library::path()?.into_os_string();
     preload.extend(env::var_os("LD_PRELOAD").iter().flat_map(|others| [":".as_ref(), others.as_os_str()]));
@@ -49,7 +55,7 @@ pub fn run(matches: &ArgMatches) -> Result<i32> {
         }
     };
     if let Some(run) = run.filter(|_| !settings.is_idle()) {
-        conclude(&run, &settings, status);
+        conclude(&run, &settings, edits, status);
     }
     drop(folder);
     Ok(child::end_like(status))
@@ -73,11 +79,12 @@ fn configure(matches: &ArgMatches) -> Result<Settings> {
         say("--only and --skip pick what the topic `calls` prints, and that topic is off");
     }
 
-    if let Some(folder) = &settings.record {
+    for (flag, folder) in [("record", &settings.record), ("dump", &settings.dump)] {
+        let Some(folder) = folder else { continue };
         let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);
         created
             .and_then(|()| tempfile::tempfile_in(folder))
-            .with_context(|| format!("--record: cannot write in {folder:?}"))?;
+            .with_context(|| format!("--{flag}: cannot write in {folder:?}"))?;
     }
     if let Output::File(pattern) = &settings.output
         && let Some(path) = pattern.fixed()
@@ -111,7 +118,7 @@ fn share_stream(run: &Run, fd: i32) {
     let _ = std::os::unix::fs::symlink(path, run.stream_link(fd));
 }
 
-fn conclude(run: &Run, settings: &Settings, status: ExitStatus) {
+fn conclude(run: &Run, settings: &Settings, edits: Option<Edits>, status: ExitStatus) {
     let remark = |message: &str| match (settings.format, &settings.output) {
         (Format::Json, Output::Stderr) => {
             let (pid, time_ns) = (std::process::id(), unix_ns().saturating_sub(run.start_unix_ns));
@@ -123,6 +130,9 @@ fn conclude(run: &Run, settings: &Settings, status: ExitStatus) {
     };
     if run.folder.exists() && !run.called_file().exists() {
         return remark(NO_CALL);
+    }
+    for complaint in edits.iter().flat_map(|edits| edits.complaints(|folder| run.used_file(folder).exists())) {
+        remark(&complaint);
     }
     if let Ok(line) = fs::read(run.buried_failure_file()) {
         remark(&format!("the first failure, again:\n{}", String::from_utf8_lossy(&line).trim_end()));

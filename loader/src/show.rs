@@ -18,11 +18,10 @@ pub fn show(matches: &ArgMatches) -> Result<()> {
     let mut stdout = io::stdout().lock();
     let logs: Vec<_> =
         recording.dictionaries.iter().map(|(_, names)| Log::new(&settings, names, stdout.is_terminal())).collect();
-    let blobs = |id| recording.blobs.read(id).ok().map(Into::into);
 
     let (mut lines, mut damaged) = (Vec::new(), 0u64);
     let notes = recording.for_each(|process, entry| {
-        damaged += u64::from(logs[process.dictionary].render(entry, &blobs, &mut lines).is_err());
+        damaged += u64::from(logs[process.dictionary].render(entry, process, &mut lines).is_err());
         if lines.len() >= BATCH {
             stdout.write_all(&lines).context("cannot write the log")?;
             lines.clear();

@@ -50,7 +50,8 @@ need_vendor_files() {
     need_packages build-essential ca-certificates python3-venv libgl-dev libegl-dev libvdpau-dev libva-dev
     once python make_venv pyopencl==2026.1.5 mako opencv-python-headless==4.13.0.92 py-rattler ruff mypy
     once cuda13 unpack_wheels nvidia-cuda-runtime==13.5.76 nvidia-cuda-profiler-api==13.5.76 \
-        nvidia-cuda-nvrtc==13.5.79 nvidia-nvjitlink==13.5.79
+        nvidia-cuda-nvrtc==13.5.79 nvidia-nvjitlink==13.5.79 nvidia-cuda-nvcc==13.5.79.post1 \
+        nvidia-cuda-crt==13.5.79 nvidia-nvvm==13.5.79 nvidia-cuda-cuobjdump==13.5.76
     once cuda12 unpack_wheels nvidia-cuda-runtime-cu12==12.9.79 nvidia-cuda-nvrtc-cu12==12.9.86
     once cuda11 unpack_wheels nvidia-cuda-runtime-cu11==11.8.89
     once conda unpack_conda cuda-compat-impl=595.45.04 opencl-headers=2025.06.13

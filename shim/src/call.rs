@@ -3,10 +3,10 @@
 use crate::arch::{self, Frame};
 use crate::capture::{self, Arguments, Capture, Stage, memory};
 use crate::guard::Uncancellable;
-use crate::hooks::Finished;
+use crate::hooks::{self, Detour, Hook, Hooked};
 use crate::route::Route;
 use crate::thread::{self, Thread};
-use crate::tracer::Plan;
+use crate::tracer::{Plan, Tracer};
 use gputrace_api::{Flow, Library, Member, Status, family};
 use gputrace_trace::record::{Outcome, Ticks};
 use std::cell::Cell;
@@ -48,14 +48,15 @@ impl Drop for Entered<'_> {
 }
 
 pub struct Call {
-    pub route: &'static Route,
     pub capture: Capture,
+    pub stage: Stage,
     depth: usize,
     start: Ticks,
     /// The size of the leading values in the call's slot, if it has one.
     leading: Option<usize>,
     /// Where the driver writes a status that the program did not ask for.
     status: Cell<i32>,
+    detour: Option<Box<Detour>>,
 }
 
 /// # Safety
@@ -64,19 +65,23 @@ pub unsafe extern "C-unwind" fn dispatch(route: &'static Route, frame: *mut Fram
     let (local, plan) = (thread::local(), route.plan);
     // SAFETY: the caller's promise.
     let arguments = unsafe { Arguments::new(frame, plan) };
-    let capture = Capture { plan, arguments, before: None, filled: Cell::new(u64::MAX) };
-    let depth = local.enclosing.depth.get();
-    let mut call = Call { route, capture, depth, start: Ticks(0), leading: None, status: Cell::new(0) };
-    if (depth > 0 && call.is_passed_on(&local.enclosing)) || local.with_thread(|thread| call.begin(thread)).is_none() {
-        return call.forward();
+    let capture = Capture { plan, arguments, target: route.target, code: 0, before: None, filled: Cell::new(u64::MAX) };
+    let (depth, status) = (local.enclosing.depth.get(), Cell::new(0));
+    let mut call = Call { capture, stage: Stage::Entered, depth, start: Ticks(0), leading: None, status, detour: None };
+    if depth > 0 && call.is_passed_on(&local.enclosing) {
+        return call.forward(route.target);
     }
+    let Some(tracer) = local.with_thread(|thread| call.begin(thread)) else { return call.forward(route.target) };
     let entered = local.enclosing.enter(route, frame, depth);
-    let mut result = call.forward();
+    let mut result = if call.detour.is_none() { call.forward(route.target) } else { call.take_detour() };
     drop(entered);
     let outcome = call.outcome(result);
     if plan.is_captured || outcome.is_failure() {
         let now = arch::ticks();
         local.with_thread(|thread| call.end(thread, now, outcome, &mut result));
+    }
+    if let Some(setter) = plan.setter.as_ref().filter(|_| outcome.code == 0) {
+        capture::keep_argument(tracer, &call.capture, setter);
     }
     result
 }
@@ -104,7 +109,7 @@ impl Call {
     }
 
     #[inline(always)]
-    fn begin(&mut self, thread: &mut Thread) {
+    fn begin(&mut self, thread: &mut Thread) -> &'static Tracer {
         let plan = self.plan();
         if let Some(param) = plan.inout {
             self.capture.before = capture::read_before(&self.capture.arguments, param);
@@ -131,6 +136,33 @@ impl Call {
         if let Some((_, count)) = plan.filled.filter(|(array, _)| self.capture.arguments.get(array) != 0) {
             self.lend(count, self.capture.filled.as_ptr() as u64);
         }
+        if let Some(Hook::Around(before)) = plan.hook {
+            self.hook_before(thread, before);
+        }
+        thread.process.tracer
+    }
+
+    #[cold]
+    fn hook_before(&mut self, thread: &mut Thread, before: fn(&mut Hooked) -> Option<hooks::Sequel>) {
+        let (_uncancellable, mut detour) = (Uncancellable::begin(), Box::<Detour>::default());
+        detour.sequel =
+            before(&mut Hooked { call: self, thread, detour: &mut detour, code: 0, duration_ns: 0, result: 0 });
+        // The hook's own time is no part of the call's, unless it has done the call's work.
+        if detour.answer.is_none() {
+            self.start = arch::ticks();
+            thread.lane.restart(self.depth, self.start);
+        }
+        self.detour = Some(detour);
+    }
+
+    #[cold]
+    fn take_detour(&self) -> u64 {
+        let detour = self.detour.as_deref().expect("the caller has checked");
+        let result = detour
+            .answer
+            .map_or_else(|| self.forward(detour.target.unwrap_or(self.capture.target)), |code| self.refuse(code));
+        detour.originals.iter().rev().for_each(|&(param, value)| self.capture.arguments.set(param, value));
+        result
     }
 
     #[inline(always)]
@@ -141,15 +173,15 @@ impl Call {
     }
 
     #[inline(always)]
-    fn forward(&self) -> u64 {
-        match self.route.target {
+    fn forward(&self, target: usize) -> u64 {
+        match target {
             0 => self.refuse(self.plan().function.no_driver),
             // SAFETY: the frame holds the program's arguments, and the target is what it called.
             target => unsafe { arch::invoke(self.capture.arguments.frame(), self.plan().stack_words, target) },
         }
     }
 
-    /// Fails with `code`, in the function's own way.
+    /// Ends with `code`, in the function's own way.
     #[cold]
     fn refuse(&self, code: i32) -> u64 {
         let function = self.plan().function;
@@ -176,15 +208,18 @@ impl Call {
     fn is_routine(&self, code: i32) -> bool {
         // The compilers try the driver, and do without it.
         let outer = thread::local().enclosing.route.get().map(|route| route.plan.function.library);
-        self.plan().function.routine.contains(&code) || matches!(outer, Some(Library::Nvrtc | Library::JitLink))
+        let is_unsupported = || thread::local().guard.enter(|| hooks::is_unsupported_query(self, code)).unwrap_or(true);
+        (self.plan().function.routine.contains(&code) && is_unsupported())
+            || matches!(outer, Some(Library::Nvrtc | Library::JitLink))
     }
 
     #[inline(always)]
-    fn end(&self, thread: &mut Thread, now: Ticks, outcome: Outcome, result: &mut u64) {
+    fn end(&mut self, thread: &mut Thread, now: Ticks, outcome: Outcome, result: &mut u64) {
         let plan = self.plan();
         let tracer = thread.process.tracer;
         let duration = if plan.is_captured { now.since(self.start) } else { Ticks(0) };
         let stage = if outcome.code == 0 { Stage::Succeeded } else { Stage::Failed };
+        (self.stage, self.capture.code) = (stage, outcome.code);
         thread.prepare(now);
         let values = thread.lane.call(self.depth, plan.id, now, duration, outcome, |out, slot| {
             self.capture.exit(tracer, out, stage, slot.zip(self.leading), *result);
@@ -193,10 +228,22 @@ impl Call {
             let entry = thread.lane.cursor.call(plan.id, duration, outcome, thread.lane.bytes(values));
             thread.printer.print(&entry, &[]);
         }
-        if let Some(hook) = plan.hook {
-            let _uncancellable = Uncancellable::begin();
-            let duration_ns = thread.lane.cursor.anchor.duration_ns(duration);
-            hook(&mut Finished { call: self, thread, code: outcome.code, duration_ns, result });
+        if plan.hook.is_some() {
+            *result = self.hook_after(thread, duration, *result);
         }
+    }
+
+    #[cold]
+    fn hook_after(&mut self, thread: &mut Thread, duration: Ticks, result: u64) -> u64 {
+        let (_uncancellable, mut detour) = (Uncancellable::begin(), self.detour.take().unwrap_or_default());
+        let (sequel, duration_ns) = (detour.sequel.take(), thread.lane.cursor.anchor.duration_ns(duration));
+        let mut hooked =
+            Hooked { call: self, thread, detour: &mut detour, code: self.capture.code, duration_ns, result };
+        match (self.plan().hook, sequel) {
+            (Some(Hook::After(after)), _) if hooked.code == 0 => drop(after(&mut hooked)),
+            (_, Some(sequel)) => sequel(&mut hooked),
+            _ => {}
+        }
+        hooked.result
     }
 }

@@ -2,18 +2,23 @@
 //!
 //! A call enters through an export or a thunk ([`route`]), which knows where it would have gone
 //! untraced. [`call`] forwards it there, [`capture`] turns it into a record, and the thread's
-//! [`sink`]s keep or print that. [`hooks`] add what is particular to a few calls.
+//! [`sink`]s keep or print that. [`hooks`] add what is particular to a few calls, and
+//! keep track of [`builds`] and [`kernels`].
 //!
 //! State is never destroyed: drivers are called from exit handlers and thread-local destructors.
 
 mod arch;
+mod builds;
 mod call;
 mod capture;
 mod clock;
+mod driver;
 mod guard;
 mod hooks;
+mod kernels;
 mod process;
 mod route;
+mod shared;
 mod sink;
 mod startup;
 mod thread;

@@ -1,7 +1,10 @@
 //! What belongs to one process. A forked child starts its own, and leaves its parent's files and
 //! locks alone.
 
+use crate::builds::Builds;
 use crate::guard::Uncancellable;
+use crate::kernels::Kernels;
+use crate::shared::Shared;
 use crate::sink::{Output, Recorder, mapping};
 use crate::thread::Thread;
 use crate::tracer::{self, Tracer};
@@ -10,27 +13,30 @@ use gputrace_trace::event::{Event, ProcessInfo};
 use once_cell::race::OnceRef;
 use std::collections::HashSet;
 use std::ffi::CStr;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
-use std::sync::{Mutex, OnceLock};
 use std::{fs, io, ptr};
 
 pub struct Process {
     pub tracer: &'static Tracer,
     pub info: ProcessInfo,
     pub output: Output,
-    pub builds: hooks::Builds,
+    pub builds: Builds,
+    pub kernels: Kernels,
+    pub hooks: hooks::State,
     /// The threads' state that exited threads have left for new ones.
-    pub spare_threads: Mutex<Vec<Thread>>,
+    pub spare_threads: Shared<Vec<Thread>>,
     recorder: OnceLock<io::Result<Recorder>>,
-    notices: Mutex<HashSet<String>>,
+    notices: Shared<HashSet<String>>,
     is_announced: AtomicBool,
     current: &'static AtomicPtr<Process>,
 }
 
+static CELL: OnceRef<AtomicPtr<Process>> = OnceRef::new();
+
 /// A cell that any kind of fork empties in the child. A raw `clone` runs no handlers, and an old
 /// kernel wipes no page, so both are asked for.
 fn current_cell() -> &'static AtomicPtr<Process> {
-    static CELL: OnceRef<AtomicPtr<Process>> = OnceRef::new();
     extern "C" fn forget() {
         CELL.get().inspect(|cell| cell.store(ptr::null_mut(), Ordering::Relaxed));
     }
@@ -43,6 +49,11 @@ fn current_cell() -> &'static AtomicPtr<Process> {
             &*page
         }
     })
+}
+
+/// Whether this process has made a GPU call.
+pub fn has_started() -> bool {
+    CELL.get().is_some_and(|cell| !cell.load(Ordering::Acquire).is_null())
 }
 
 pub fn get() -> &'static Process {
@@ -79,6 +90,8 @@ impl Process {
             output: Output::new(&tracer.settings, &info),
             info,
             builds: Default::default(),
+            kernels: Default::default(),
+            hooks: Default::default(),
             spare_threads: Default::default(),
             recorder: OnceLock::new(),
             notices: Default::default(),
@@ -97,12 +110,21 @@ impl Process {
         let settings = &self.tracer.settings;
         let folder = settings.record.as_ref()?;
         let run = settings.run.as_ref().map(|run| run.start_unix_ns);
-        Some(self.recorder.get_or_init(|| Recorder::start(folder, &self.info, run)).as_ref())
+        let start = || {
+            let recorder = Recorder::start(folder, &self.info, run)?;
+            // A forked child still has its parent's kernels.
+            self.tracer
+                .descriptions
+                .iter()
+                .try_for_each(|(id, kernel)| recorder.describe(id as u32, &kernel.description))?;
+            Ok(recorder)
+        };
+        Some(self.recorder.get_or_init(start).as_ref())
     }
 
     /// Whether this is the first time that the process has had `message` to say.
     pub fn is_new_notice(&self, message: &str) -> bool {
-        self.notices.lock().is_ok_and(|mut said| said.insert(message.into()))
+        self.notices.lock().insert(message.into())
     }
 
     /// Opens the process's log, on the first thread to make a GPU call.

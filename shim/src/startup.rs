@@ -1,6 +1,7 @@
 //! What the library notes when it is loaded, before the program can change it. Most processes
 //! never make a GPU call, so this is all that they pay for.
 
+use crate::builds;
 use crate::clock::Origin;
 use crate::sink::Place;
 use gputrace_trace::options;
@@ -48,9 +49,26 @@ pub fn rank() -> Option<u32> {
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn construct() {
         crate::route::object::keep_forks_out_of_walks();
-        crate::thread::local().guard.always(get);
+        crate::thread::local().guard.always(|| {
+            let variables = &get().variables;
+            let is_set = |wanted: &&str| variables.iter().any(|(name, value)| name == wanted && !value.is_empty());
+            if options::NEED_SOURCES.iter().any(is_set) {
+                builds::caches::turn_off();
+            }
+        });
     }
     construct
+};
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = {
+    extern "C" fn destruct() {
+        if crate::process::has_started() && crate::tracer::get().settings.replace.is_some() {
+            crate::thread::local().with_thread(builds::report_unused_edits);
+        }
+    }
+    destruct
 };
 
 /// AddressSanitizer otherwise refuses to start behind a preload.

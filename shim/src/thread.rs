@@ -4,11 +4,16 @@ use crate::call::Enclosing;
 use crate::guard::{Guard, Uncancellable};
 use crate::process::{self, Process};
 use crate::sink::Lane;
+use crate::tracer::Tracer;
 use crate::{arch, startup};
 use gputrace_trace::event::Event;
+use gputrace_trace::kernel::{Kernel, KernelId};
+use gputrace_trace::options::Settings;
 use gputrace_trace::record::{Entry, Ticks};
 use gputrace_trace::recording::BlobId;
+use gputrace_trace::render::Store;
 use once_cell::race::OnceNonZeroUsize;
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::num::NonZero;
@@ -50,7 +55,7 @@ impl Local {
     fn start_thread(&self) -> &'static mut Thread {
         let _uncancellable = Uncancellable::begin();
         let process = process::get();
-        let spare = process.spare_threads.lock().ok().and_then(|mut spare| spare.pop());
+        let spare = process.spare_threads.lock().pop();
         let thread = Box::leak(Box::new(spare.unwrap_or_else(|| Thread::new(process))));
         self.thread.set(thread);
         // SAFETY: neither call touches memory. Any value but NULL makes the destructor run.
@@ -72,11 +77,9 @@ fn exit_key() -> libc::pthread_key_t {
         local.guard.enter(|| {
             // SAFETY: the guard is held, and the pointer is taken out of use before the box is rebuilt.
             let thread = unsafe { local.thread.replace(ptr::null_mut()).as_mut() };
-            if let Some(thread) = thread.filter(|thread| thread.process.is_current())
-                && let Ok(mut spare) = thread.process.spare_threads.lock()
-            {
+            if let Some(thread) = thread.filter(|thread| thread.process.is_current()) {
                 // SAFETY: `start_thread` leaked it.
-                spare.push(*unsafe { Box::from_raw(thread) });
+                thread.process.spare_threads.lock().push(*unsafe { Box::from_raw(thread) });
             }
         });
     }
@@ -115,6 +118,10 @@ impl Thread {
         Thread { process, lane, printer: Printer { process, lines: Vec::new() }, tid: 0, anchor_due: Ticks(0) }
     }
 
+    pub fn settings(&self) -> &'static Settings {
+        &self.process.tracer.settings
+    }
+
     /// Readies the lane for a record that is made at `now`.
     #[inline(always)]
     pub fn prepare(&mut self, now: Ticks) {
@@ -141,7 +148,7 @@ impl Thread {
     }
 
     fn recording_failed(&mut self, why: &dyn std::fmt::Display) {
-        let folder = self.process.tracer.settings.record.clone().unwrap_or_default();
+        let folder = self.settings().record.clone().unwrap_or_default();
         self.notice(format!(
             "cannot record to {folder:?}: {why}; the program goes on, and calls are lost until that changes"
         ));
@@ -173,10 +180,25 @@ impl Printer {
     /// Writes what the settings ask to see of `entry`, with one `write`.
     pub fn print(&mut self, entry: &Entry, blobs: &[Blob]) {
         self.lines.clear();
-        let blob = |id| blobs.iter().find(|blob| blob.0 == id).map(|blob| blob.1.into());
-        self.process.tracer.log.render(entry, &blob, &mut self.lines).expect("gputrace wrote the record");
+        let tracer = self.process.tracer;
+        tracer.log.render(entry, &Live { tracer, blobs }, &mut self.lines).expect("gputrace wrote the record");
         if !self.lines.is_empty() {
             self.process.output.write(&self.lines, entry);
         }
+    }
+}
+
+struct Live<'a> {
+    tracer: &'a Tracer,
+    blobs: &'a [Blob<'a>],
+}
+
+impl Store for Live<'_> {
+    fn blob(&self, id: BlobId) -> Option<Cow<'_, [u8]>> {
+        self.blobs.iter().find(|blob| blob.0 == id).map(|blob| blob.1.into())
+    }
+
+    fn kernel(&self, id: KernelId) -> Option<&Kernel> {
+        self.tracer.descriptions.get(id as usize)
     }
 }

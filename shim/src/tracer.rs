@@ -1,9 +1,10 @@
 //! What is worked out once from the settings and the API table. A forked child shares it.
 
-use crate::capture::{self, Handles, Steps};
+use crate::capture::{self, Handles, Setter, Steps};
 use crate::hooks::{self, Hook};
 use crate::{arch, guard, sink, startup};
-use gputrace_api::{Api, Flow, Function, FunctionId, Length, Library, Member, Status, family};
+use gputrace_api::{Api, Flow, Function, FunctionId, KindId, Length, Library, Member, Shape, Status};
+use gputrace_trace::kernel::Kernel;
 use gputrace_trace::options::Settings;
 use gputrace_trace::render::Log;
 use gputrace_trace::table;
@@ -17,6 +18,10 @@ pub struct Tracer {
     pub plans: Vec<Plan>,
     pub log: Log<'static>,
     pub handles: Handles,
+    /// Of kernels and graphs, by id. It is read without a lock.
+    pub descriptions: boxcar::Vec<Kernel>,
+    /// The kinds of handle that an OpenCL kernel takes as arguments.
+    pub argument_kinds: &'static [KindId],
 }
 
 /// What to do at a call of one function.
@@ -38,6 +43,7 @@ pub struct Plan {
     pub filled: Option<(&'static Member, &'static Member)>,
     /// OpenCL's `errcode_ret`.
     pub status_param: Option<&'static Member>,
+    pub setter: Option<Setter>,
     pub hook: Option<Hook>,
 }
 
@@ -57,7 +63,7 @@ impl Tracer {
             api.functions.iter_mut().map(|function| arch::place_params(&mut function.params)).collect();
         let api: &Api = Box::leak(Box::new(api));
         let plan = |(id, (function, stack_words)): (FunctionId, (&'static Function, usize))| {
-            let hook = hooks::find(family(&function.name));
+            let hook = hooks::find(function, &settings);
             let is_logged = settings.record.is_some() || log.prints_calls_of(id);
             Plan {
                 id,
@@ -73,11 +79,39 @@ impl Tracer {
                 },
                 filled: filled(function),
                 status_param: function.params.last().filter(|_| function.status == Status::LastParam),
+                setter: Setter::new(function),
                 hook,
             }
         };
         let plans = (0..).zip(api.functions.iter().zip(stack_words)).map(plan).collect();
-        Tracer { settings, problems, api, plans, log, handles: Handles::new() }
+        let mut pointers =
+            api.functions.iter().flat_map(|function| &function.params).filter_map(|param| param.shape.pointer());
+        let argument_kinds = pointers
+            .find_map(|pointer| if let Shape::BytesOrHandle(kinds) = &pointer.to { Some(&kinds[..]) } else { None });
+        let (handles, descriptions) = (Handles::new(), boxcar::Vec::new());
+        Tracer {
+            settings,
+            problems,
+            api,
+            plans,
+            log,
+            handles,
+            descriptions,
+            argument_kinds: argument_kinds.unwrap_or_default(),
+        }
+    }
+
+    pub fn kind(&self, name: &str) -> KindId {
+        table::dictionary().kinds.iter().position(|kind| kind == name).expect("the notes define it") as KindId
+    }
+
+    /// A handle as the log shows it. What a failed call would have made is "a module", say.
+    pub fn name_of(&self, kind: &str, raw: u64) -> String {
+        match self.handles.find(self.kind(kind), raw) {
+            Some(handle) => format!("{kind}#{}", handle.number),
+            None if raw == 0 => format!("a {kind}"),
+            None => format!("{raw:#x}"),
+        }
     }
 
     /// Nothing is asked for, so calls go straight to the driver.

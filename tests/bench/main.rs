@@ -4,29 +4,45 @@
 
 mod modes;
 
-use gputrace_tests::{Run, Sandbox, source, target};
+use gputrace_tests::{Run, Sandbox, dep, source, target};
 use modes::Mode;
 use std::time::Instant;
 
 struct Case {
     name: &'static str,
-    /// The benchmark program's own name for it.
-    scenario: &'static str,
+    /// The benchmark program, and its own name for the case.
+    command: &'static str,
     threads: u64,
     /// For each thread, in a mode that is fast.
     calls: u64,
+    /// Whether the peers can trace it, and `--dump` is left out.
+    has_peers: bool,
 }
 
+const fn case(name: &'static str, command: &'static str, threads: u64, calls: u64) -> Case {
+    Case { name, command, threads, calls, has_peers: true }
+}
+
+const LARGE_IMAGE: Case = Case { has_peers: false, ..case("loading a 40 MB fatbin", "./image large.fatbin", 1, 1) };
+
 const OPENCL: &[Case] = &[
-    Case { name: "clSetKernelArg, 1 thread", scenario: "argument", threads: 1, calls: 10_000_000 },
-    Case { name: "clSetKernelArg, 2 threads", scenario: "argument", threads: 2, calls: 10_000_000 },
-    Case { name: "clGetKernelInfo, 1 thread", scenario: "query", threads: 1, calls: 10_000_000 },
+    case("clSetKernelArg, 1 thread", "./app argument", 1, 10_000_000),
+    case("clSetKernelArg, 2 threads", "./app argument", 2, 10_000_000),
+    case("clGetKernelInfo", "./app query", 1, 10_000_000),
+    case("clEnqueueNDRangeKernel", "./app launch", 1, 100_000),
+    case("making and releasing a kernel", "./app kernel", 1, 100_000),
+    Case { has_peers: false, ..case("an OpenCL build, from PoCL's cache", "./app build", 1, 10) },
+    Case { name: "loading a 40 MB fatbin, into a driver that does nothing", ..LARGE_IMAGE },
 ];
 
 const CUDA: &[Case] = &[
-    Case { name: "cuCtxGetCurrent", scenario: "query", threads: 1, calls: 3_000_000 },
-    Case { name: "cuLaunchKernel", scenario: "launch", threads: 1, calls: 200_000 },
+    case("cuCtxGetCurrent", "./app query", 1, 3_000_000),
+    case("cuLaunchKernel", "./app launch", 1, 200_000),
+    LARGE_IMAGE,
 ];
+
+const LARGE_FATBIN: &str = "-fatbin --no-compress -o large.fatbin -gencode arch=compute_80,code=[sm_80,sm_86,sm_89] \
+    -gencode arch=compute_90,code=sm_90 -gencode arch=compute_100,code=sm_100";
 
 fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
@@ -37,13 +53,17 @@ fn median(mut samples: Vec<f64>) -> f64 {
 fn measure(sandbox: &Sandbox, case: &Case, mode: &Mode) -> (f64, f64) {
     sandbox.shell("rm -rf out && mkdir out && sync -f out").ok();
     let calls = (case.calls / mode.slowness).max(case.calls.min(500));
-    let script = format!("{} ./app {} {} {calls} 2>out/stderr", mode.prefix, case.scenario, case.threads);
+    let script = format!("{} {} {} {calls} 2>out/stderr", mode.prefix, case.command, case.threads);
     let ns = sandbox.shell(&script).ok().stdout.trim().parse().unwrap();
     let du = sandbox.command(&["du", "-sb", "out"]).ok().stdout;
     (ns, du.split('\t').next().unwrap().parse::<f64>().unwrap() / (calls * case.threads) as f64)
 }
 
 fn compare(sandbox: &Sandbox, case: &Case, modes: &[&Mode], rounds: usize) {
+    let modes: Vec<_> = modes
+        .iter()
+        .filter(|mode| if case.has_peers { !mode.name.ends_with("--dump") } else { !mode.is_peer() })
+        .collect();
     let mut samples = vec![Vec::new(); modes.len()];
     for _ in 0..rounds {
         modes.iter().zip(&mut samples).for_each(|(mode, samples)| samples.push(measure(sandbox, case, mode)));
@@ -51,7 +71,7 @@ fn compare(sandbox: &Sandbox, case: &Case, modes: &[&Mode], rounds: usize) {
     let times = |samples: &[(f64, f64)]| samples.iter().map(|sample| sample.0).collect::<Vec<_>>();
     let untraced = median(times(&samples[0]));
     println!("\n{}: {untraced:.0} ns untraced; median of {rounds}", case.name);
-    println!("  {:28} {:>10} {:>22} {:>11}", "mode", "added ns", "least .. most", "bytes/call");
+    println!("  {:28} {:>12} {:>28} {:>11}", "mode", "added ns", "least .. most", "bytes/call");
     for (mode, samples) in modes.iter().zip(&samples).skip(1) {
         let added: Vec<_> = times(samples).iter().map(|time| time - untraced).collect();
         let range = format!(
@@ -59,7 +79,7 @@ fn compare(sandbox: &Sandbox, case: &Case, modes: &[&Mode], rounds: usize) {
             added.iter().copied().fold(f64::MAX, f64::min),
             added.iter().copied().fold(f64::MIN, f64::max)
         );
-        println!("  {:28} {:10.1} {range:>22} {:11.1}", mode.name, median(added), samples[0].1);
+        println!("  {:28} {:12.1} {range:>28} {:11.1}", mode.name, median(added), samples[0].1);
     }
 }
 
@@ -96,9 +116,17 @@ fn main() {
     // Beside the build, as /tmp may be no real disk.
     let sandbox = Sandbox::inside(&target());
     let (cases, modes, rounds) = if flags.is_empty() {
-        sandbox.command(&["cc", "-O2", "-pthread", "-w", &source("bench/opencl.c"), "-o", "app", "-lOpenCL"]).ok();
+        sandbox.compile("bench/opencl.c", "app", "-lOpenCL");
+        sandbox.library("programs/fake_cuda.c", "libcuda.so.1", "");
+        sandbox.compile("bench/image.c", "image", "-l:libcuda.so.1");
+        sandbox
+            .command(&[&dep("cuda13/nvidia/cu13/bin/nvcc"), &source("bench/large.cu")])
+            .args(LARGE_FATBIN.split_whitespace())
+            .ok();
         (OPENCL, modes::for_opencl(&sandbox), 5)
     } else {
+        sandbox.command(&["nvcc", &source("bench/large.cu")]).args(LARGE_FATBIN.split_whitespace()).ok();
+        sandbox.command(&["nvcc", "-O2", "-DON_GPU", &source("bench/image.c"), "-o", "image", "-lcuda"]).ok();
         sandbox.nvcc("bench/cuda.cu", "-lcuda -lcupti");
         (CUDA, modes::for_cuda(), 3)
     };

@@ -10,6 +10,12 @@ pub struct Mode {
     pub slowness: u64,
 }
 
+impl Mode {
+    pub fn is_peer(&self) -> bool {
+        !self.prefix.is_empty() && !self.name.starts_with("gputrace")
+    }
+}
+
 fn mode(name: &'static str, prefix: &str, slowness: u64) -> Mode {
     Mode { name, prefix: prefix.into(), slowness }
 }
@@ -23,6 +29,7 @@ fn own() -> Vec<Mode> {
         run("gputrace --record", "--record out/rec", 1),
         run("gputrace, text to stderr", "", 10),
         run("gputrace, JSON to a file", "--format json -o out/log", 10),
+        run("gputrace --dump", "-t errors --dump out/dump", 1),
     ]
 }
 

@@ -1,36 +1,47 @@
-/* opencl CASE THREADS COUNT: prints the nanoseconds that one call takes on each thread. */
+/* opencl CASE THREADS COUNT: prints the nanoseconds that one step takes on each thread. */
 #include "../programs/opencl.h"
 #include "timer.h"
 #include <pthread.h>
 
+static const char *source = "kernel void set(global uint *out, uint value) { *out = value; }";
 static long count;
-static const char *scenario;
+static char **argv;
 static cl_program program;
 static pthread_barrier_t barrier;
 
-static void *work(void *elapsed) {
+#define TIME(steps, step) { double start = now_ns(); for (long i = 0; i < (steps); i++, value++) step; *elapsed += now_ns() - start; }
+
+static void *work(void *result) {
+    double *elapsed = result;
     cl_kernel kernel = clCreateKernel(program, "set", NULL);
+    cl_command_queue queue = clCreateCommandQueue(context, device, 0, NULL);
+    cl_mem out = clCreateBuffer(context, 0, 4, NULL, NULL);
     cl_uint value = 0;
-    int is_query = !strcmp(scenario, "query");
-    OK(clSetKernelArg(kernel, 1, sizeof value, &value));
+    OK(clSetKernelArg(kernel, 0, sizeof out, &out) || clSetKernelArg(kernel, 1, sizeof value, &value));
     pthread_barrier_wait(&barrier);
-    double start = now_ns();
-    for (long i = 0; i < count; i++, value++)
-        OK(is_query ? clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof value, &value, NULL)
-                    : clSetKernelArg(kernel, 1, sizeof value, &value));
-    *(double *)elapsed = now_ns() - start;
+    if (IS("argument")) TIME(count, OK(clSetKernelArg(kernel, 1, sizeof value, &value)))
+    if (IS("query")) TIME(count, OK(clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof value, &value, NULL)))
+    if (IS("kernel")) TIME(count, OK(clReleaseKernel(clCreateKernel(program, "set", NULL))))
+    if (IS("build")) TIME(count, OK(clReleaseProgram(build(source))))
+    /* Behind a closed gate, so that the device's threads do not compete for the cores. */
+    for (long done = 0; IS("launch") && done < count; done += 500) {
+        cl_event gate = clCreateUserEvent(context, NULL);
+        OK(clEnqueueBarrierWithWaitList(queue, 1, &gate, NULL));
+        TIME(500, OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, (size_t[]){1}, NULL, 0, NULL, NULL)))
+        OK(clSetUserEventStatus(gate, CL_COMPLETE) || clFinish(queue) || clReleaseEvent(gate));
+    }
     return NULL;
 }
 
-int main(int argc, char **argv) {
-    int threads = atoi(argv[2]);
-    scenario = argv[1], count = atol(argv[3]);
+int main(int argc, char **words) {
+    int threads = atoi(words[2]);
+    argv = words, count = atol(words[3]);
     open_device();
-    program = build("kernel void set(global uint *out, uint value) { *out = value; }");
+    program = build(source);
     pthread_t ids[threads];
     double elapsed[threads], total = 0;
     pthread_barrier_init(&barrier, NULL, threads);
-    for (int i = 0; i < threads; i++) OK(pthread_create(&ids[i], NULL, work, &elapsed[i]));
+    for (int i = 0; i < threads; i++) elapsed[i] = 0, OK(pthread_create(&ids[i], NULL, work, &elapsed[i]));
     for (int i = 0; i < threads; i++) OK(pthread_join(ids[i], NULL)), total += elapsed[i];
     printf("%f\n", total / threads / count);
 }

@@ -1,6 +1,7 @@
 //! Checks that need an NVIDIA GPU. Run them with `scripts/gpu-test`.
 
-use gputrace_tests::{Log, Run, Sandbox, built, source};
+use gputrace_tests::{Log, Ran, Run, Sandbox, built, source};
+use serde_json::{Value, json};
 
 /// Each test says in every other run that it was skipped, and why.
 macro_rules! gpu_tests {
@@ -19,12 +20,7 @@ fn launches(log: &Log) -> usize {
 fn trace(sandbox: &Sandbox, words: &[&str], variables: &[(&str, &str)]) -> Log {
     let log = sandbox.trace_unchanged(words, variables);
     let complaints = [log.of_type("error"), log.of_type("notice")].concat();
-    assert!(
-        complaints.is_empty(),
-        "{} of them: {}",
-        complaints.len(),
-        serde_json::json!(complaints[..complaints.len().min(8)])
-    );
+    assert!(complaints.is_empty(), "{} of them: {}", complaints.len(), json!(complaints[..complaints.len().min(8)]));
     println!("{words:?}: {} calls, {} launches", log.calls("").len(), launches(&log));
     log
 }
@@ -37,7 +33,99 @@ fn trace_python(script: &str) -> Log {
     )
 }
 
+/// Checks that every launch has a name and all its arguments, and gives the last of one kernel's.
+fn arguments_of(log: &Log, kernel: &str) -> Vec<Value> {
+    let kernels: Vec<_> = log
+        .calls("cuLaunch")
+        .into_iter()
+        .filter(|call| call["function"] != "cuLaunchHostFunc")
+        .map(|call| (call, &call["kernels"][0]))
+        .collect();
+    for (call, kernel) in &kernels {
+        let name = kernel["name"].as_str().unwrap_or_else(|| panic!("{call}"));
+        assert!(
+            !name.starts_with("_Z") && kernel["args"].is_array() && !kernel.to_string().contains("<unreadable>"),
+            "{call}"
+        );
+    }
+    let found = kernels
+        .iter()
+        .rfind(|(_, found)| found["name"].as_str().unwrap().contains(kernel))
+        .unwrap_or_else(|| panic!("no {kernel}"));
+    println!("{}", found.1);
+    found.1["args"].as_array().unwrap().iter().map(|argument| argument["value"].clone()).collect()
+}
+
+fn python(sandbox: &Sandbox, options: &str, script: &str) -> Ran {
+    let words = ["python3", &source(&format!("gpu/{script}"))];
+    let mut command =
+        if options.is_empty() { sandbox.command(&["env"]) } else { sandbox.gputrace(&format!("run {options} --")) };
+    command.args(words).env("CUPY_CACHE_DIR", sandbox.path("cupy")).env("TRITON_CACHE_DIR", sandbox.path("triton")).ok()
+}
+
 gpu_tests! {
+    fn bad_ptx_shows_its_log_and_line_by_every_route() {
+        let sandbox = Sandbox::default();
+        sandbox.nvcc("gpu/jit.c", "-lcuda");
+        for route in ["data", "file", "own-log", "library", "library-file", "link"] {
+            let log = sandbox.trace_unchanged(&["./app", route], &[]);
+            assert_eq!(log.of_type("build")[0]["succeeded"], false, "{route}");
+            let log = sandbox.gputrace(&format!("run -t errors --dump dump -- ./app {route}")).ok().stderr;
+            assert!(log.contains("known instruction: 'oops'\n     5 |     oops;\n"), "{route}: {log}");
+        }
+        sandbox.edit(&format!("{}/sm_80.ptx", sandbox.dumped("k")), "oops", "ret");
+        for route in ["data", "file", "own-log", "library", "library-file", "link"] {
+            let ran = sandbox.gputrace(&format!("run -t errors --replace dump -- ./app {route}")).ok();
+            assert!(ran.stdout.starts_with("0 ") && !ran.stderr.contains("error"), "{route}: {}{}", ran.stdout, ran.stderr);
+        }
+    }
+
+    fn an_unknown_cache_is_not_poisoned_by_any_route() {
+        let sandbox = Sandbox::default();
+        sandbox.nvcc("programs/cuda_cache.c", "-DON_GPU -lcuda -lnvrtc -lnvJitLink");
+        for route in ["ptx", "nvjitlink", "culink"] {
+            let run = |options: &str| (sandbox.gputrace(&format!("run {options} -- ./app {route}")).ok(), std::fs::read(sandbox.path("cache")).unwrap());
+            let ((original, cache), (altered, later_cache)) = (run("-t none"), run("--build-options -DEXTRA=1"));
+            assert!(original.stdout == "4242\n" && altered.stdout == "4243\n" && cache == later_cache, "{route}: {}", altered.stderr);
+            assert!(altered.stderr.contains("unused=1.5)"), "{route}: {}", altered.stderr);
+        }
+    }
+
+    fn an_edit_changes_cupy_from_a_warm_cache_for_that_run_only() {
+        let sandbox = Sandbox::default();
+        assert_eq!(python(&sandbox, "", "use_cupy.py").stdout, "14950.0\n");
+        assert!(!sandbox.list("cupy").is_empty());
+        println!("{}", python(&sandbox, "-t errors --dump dump", "use_cupy.py").stderr);
+        sandbox.edit(&format!("{}/source.cu", sandbox.dumped("triple")), "*= 3", "*= 5");
+        let replaced = python(&sandbox, "-t errors --replace dump", "use_cupy.py");
+        assert!(replaced.stdout == "24850.0\n" && !replaced.stderr.contains("never used"), "{}", replaced.stderr);
+        assert_eq!(python(&sandbox, "", "use_cupy.py").stdout, "14950.0\n");
+    }
+
+    fn tritons_ptx_is_dumped_and_can_be_replaced() {
+        let sandbox = Sandbox::default();
+        assert_eq!(python(&sandbox, "-t errors --dump dump", "use_triton.py").stdout, "1249750.0\n");
+        sandbox.edit(&format!("{}/sm_90a.ptx", sandbox.dumped("add_scaled")), "0f3F800000", "0f40000000");
+        assert_eq!(python(&sandbox, "-t errors --replace dump", "use_triton.py").stdout, "1250750.0\n");
+    }
+
+    fn the_runtimes_fatbin_can_be_replaced_through_its_ptx() {
+        let sandbox = Sandbox::default();
+        sandbox.nvcc("gpu/graph.cu", "-arch=sm_90");
+        assert_eq!(sandbox.gputrace("run --dump dump -- ./app").ok().stdout, "8\n");
+        sandbox.edit(&format!("{}/sm_90.ptx", sandbox.dumped("add")), "add.f32", "sub.f32");
+        assert_eq!(sandbox.gputrace("run --replace dump -- ./app").ok().stdout, "-8\n");
+    }
+
+    fn a_graph_launch_names_its_kernels() {
+        let sandbox = Sandbox::default();
+        sandbox.nvcc("gpu/graph.cu", "");
+        let log = trace(&sandbox, &["./app"], &[]);
+        assert_eq!(arguments_of(&log, "add")[1], 2.0);
+        let log = sandbox.gputrace("run --only %launch -- ./app").ok().stderr;
+        assert!(log.contains("cuGraphLaunch(exec#1 {2× add, grow}, stream#1)") && log.contains("cuLaunchCooperativeKernel(grow<float>(0x"), "{log}");
+    }
+
     fn nvcc_with_the_static_runtime() {
         let sandbox = Sandbox::default();
         for (flags, launch) in [("", "cuLaunchKernel"), ("--default-stream per-thread", "cuLaunchKernel_ptsz")] {
@@ -45,6 +133,7 @@ gpu_tests! {
             let log = trace(&sandbox, &["./app"], &[]);
             assert!(launches(&log) == 3 && log.calls("cuLaunchKernel").iter().all(|call| call["function"] == launch));
             assert_eq!(log.calls("cuMemAlloc_v2")[0]["args"]["bytesize"], 4096);
+            assert_eq!(arguments_of(&log, "scale<float>")[1..], [json!(1024), json!(0.5)]);
         }
     }
 
@@ -55,10 +144,12 @@ gpu_tests! {
         sandbox.command(&["cc", &source("gpu/runtime11.c"), &built("libcudart.so.11.0"), "-o", "app", &format!("-Wl,-rpath,{}", built(""))]).ok();
         let log = trace(&sandbox, &["./app"], &[]);
         assert!(launches(&log) == 1 && log.calls("cuGetProcAddress").len() > 100 && log.calls("cuMemcpyDtoH_v2").len() == 1);
+        println!("{}", log.calls("cuLaunchKernel")[0]);
     }
 
     fn pytorch_training() {
-        assert!(launches(&trace_python("train.py")) > 1000);
+        let log = trace_python("train.py");
+        assert!(launches(&log) > 1000 && arguments_of(&log, "FillFunctor<float>")[0].is_u64());
     }
 
     fn pytorch_launches_match_the_profilers_kernels() {
@@ -73,15 +164,17 @@ gpu_tests! {
     fn triton() {
         let log = trace_python("use_triton.py");
         assert!(launches(&log) >= 1 && !log.calls("cuModuleLoadData").is_empty());
+        assert_eq!(arguments_of(&log, "add_scaled")[2..4], [json!(2.5), json!(1000)]);
     }
 
     fn cupy() {
         let log = trace(&Sandbox::default(), &["python3", &source("gpu/use_cupy.py")], &[("CUPY_CACHE_IN_MEMORY", "1")]);
         assert!(launches(&log) >= 3 && log.of_type("source").iter().any(|source| source["text"].as_str().unwrap().contains("void triple")));
+        assert_eq!(arguments_of(&log, "triple")[1], 100);
     }
 
     fn jax() {
-        assert!(launches(&trace_python("use_jax.py")) >= 1);
+        assert!(!arguments_of(&trace_python("use_jax.py"), "fusion").is_empty());
     }
 
     fn clinfo_on_nvidias_opencl() {

@@ -17,6 +17,8 @@ extern const char *abi_reached;
 
 static const char *current;
 static bool succeeding, arrived;
+// Bit n is set if gputrace adds to argument n on purpose.
+static unsigned added_to;
 alignas(64) static char arena[24][1 << 17];
 
 static void check(bool holds, const char *what, int index) {
@@ -56,7 +58,7 @@ template <class R, class... A> R driver(A... arguments) {
     abi_driver = (void *)refuse;
     arrived = !std::strcmp(abi_reached, current);
     int index = 0;
-    ((check(same(arguments, pattern<A>(index)), "argument", index), index++), ...);
+    ((check(same(arguments, pattern<A>(index)) || added_to >> index & 1, "argument", index), index++), ...);
     if constexpr (std::is_pointer_v<R>) ((--index ? void() : set_status(arguments)), ...);
     return result<R>();
 }
@@ -74,7 +76,8 @@ template <class R, class... A, size_t... I> void call(R (*function)(A...), std::
 }
 
 // Through the export as a failure, and through a pointer from dlsym as a success.
-template <class R, class... A> void test(const char *name, R (*function)(A...)) {
+template <class R, class... A> void test(const char *name, R (*function)(A...), unsigned added) {
+    added_to = std::strcmp(std::getenv("GPU_TRACE"), "none") ? added : 0;
     static void *library = dlopen("libdriver.so", RTLD_NOW);
     current = name;
     for (bool succeed : {false, true}) {

@@ -23,11 +23,11 @@ int main(void) {
 
     CUjit_option options[] = {CU_JIT_MAX_REGISTERS, CU_JIT_TARGET};
     void *values[] = {(void *)32, (void *)CU_TARGET_COMPUTE_90};
-    cuModuleLoadDataEx(&module, ".version 8.0\n", 2, options, values);
+    cuModuleLoadDataEx(&module, ".version 8.0\n.entry scale(.param .f32 by) {}", 2, options, values);
     cuModuleGetFunction(&function, module, "scale");
     CUlaunchAttribute attributes[] = {{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, .value.clusterDim = {2, 1, 1}},
                                       {.id = CU_LAUNCH_ATTRIBUTE_PRIORITY, .value.priority = -1}};
-    cuLaunchKernelEx(&(CUlaunchConfig){4, 1, 1, 256, 1, 1, 0, stream, attributes, 2}, function, NULL, NULL);
+    cuLaunchKernelEx(&(CUlaunchConfig){4, 1, 1, 256, 1, 1, 0, stream, attributes, 2}, function, (void *[]){&(float){0.5f}}, NULL);
 
     cuMemcpy2D(&(CUDA_MEMCPY2D){.srcMemoryType = CU_MEMORYTYPE_HOST, .srcHost = name, .dstMemoryType = CU_MEMORYTYPE_DEVICE,
                                 .dstDevice = 0x7000, .WidthInBytes = 8, .Height = 2});

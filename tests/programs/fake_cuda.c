@@ -1,5 +1,7 @@
 /* A stand-in for libcuda, for what the real one cannot do without a GPU. WHO tells copies apart. */
 #include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -22,7 +24,22 @@ int cuStreamCreate(void **stream, unsigned flags) { return create(stream); }
 int cuStreamQuery(void *stream) { return 600; }
 int cuGraphCreate(void **graph, unsigned flags) { return create(graph); }
 int cuGraphAddNode_v2(void **node) { return create(node); }
-int cuModuleLoadDataEx(void **module) { return create(module); }
+/* It saves the start of each image if asked to, and has a JIT that knows one error. */
+static int load(void **module, const char *image, unsigned count, int *options, void **values) {
+    if (getenv("SAVE_LOADED")) fwrite(image, 1, image[1] == 'E' ? 2500 : strlen(image), fopen("loaded", "w"));
+    if (!count || !strstr(image, "oops")) return create(module);
+    for (unsigned i = 0; i < count; i++)
+        if (options[i] == 5) values[i + 1] = (void *)(long)sprintf(values[i], "ptxas application ptx input, line 4; error : oops");
+    return 218;
+}
+int cuModuleLoadData(void **module, const char *image) { return load(module, image, 0, NULL, NULL); }
+int cuModuleLoadDataEx(void **module, const char *image, unsigned count, int *options, void **values) {
+    return load(module, image, count, options, values);
+}
+int cuModuleLoadFatBinary(void **module, const char *image) { return create(module); }
+int cuLibraryLoadFromFile(void **library) { return create(library); }
+int cuDeviceGetCount(int *count) { return *count = 1, 0; }
+int cuDeviceGetAttribute(int *value, int attribute) { return *value = attribute == 75 ? 9 : 0, 0; }
 int cuModuleGetFunction(void **function) { return create(function); }
 /* Always the same address, as an allocator would give. */
 int cuEventCreate(void **event, unsigned flags) { return *event = (void *)0x500, 0; }
@@ -32,7 +49,7 @@ int cuGraphGetNodes(void *graph, void **nodes, size_t *count) { return nodes[0] 
 
 #define ACCEPT(name) int name(void) { return 0; }
 ACCEPT(cuEventDestroy_v2) ACCEPT(cuEventRecord) ACCEPT(cuLaunchKernelEx) ACCEPT(cuMemcpy2D_v2) ACCEPT(cuMemAdvise_v2)
-ACCEPT(cuMemSetAccess) ACCEPT(cuStreamBatchMemOp_v2) ACCEPT(cuTexRefSetMipmapLevelClamp)
+ACCEPT(cuModuleUnload) ACCEPT(cuLaunchKernel) ACCEPT(cuLaunchCooperativeKernel) ACCEPT(cuMemSetAccess) ACCEPT(cuStreamBatchMemOp_v2) ACCEPT(cuTexRefSetMipmapLevelClamp)
 #define REFUSE(name) int name(void) { return 1; }
 REFUSE(cuMemcpy3D_v2) REFUSE(cuModuleLoad) REFUSE(cuGraphicsMapResources) REFUSE(cuMemGetInfo_v2)
 

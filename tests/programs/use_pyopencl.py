@@ -7,4 +7,4 @@ queue = cl.CommandQueue(context)
 data = cl.array.to_device(queue, np.arange(1000, dtype=np.float32))
 source = "kernel void triple(global float *x) { x[get_global_id(0)] *= 3; }"
 cl.Program(context, source).build().triple(queue, data.shape, None, data.data)
-print(cl.array.sum(data + 1).get())
+print(float(cl.array.sum(data + 1).get()))

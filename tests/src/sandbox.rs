@@ -113,8 +113,9 @@ impl Sandbox {
     /// Compiles a file under `tests/` as `app`, with the machine's CUDA toolkit.
     pub fn nvcc(&self, file: &str, flags: &str) {
         let cupti = "$(dirname \"$(readlink -f \"$(command -v nvcc)\")\")/../extras/CUPTI";
+        let architecture = if flags.contains("-arch") { "" } else { "-arch=native" };
         let folders = "-I$C/include -L$C/lib64 -Xlinker -rpath=$C/lib64:$C/../../lib64";
-        self.shell(&format!("C={cupti}; nvcc -O2 -arch=native {folders} '{}' -o app {flags}", source(file))).ok();
+        self.shell(&format!("C={cupti}; nvcc -O2 {architecture} {folders} '{}' -o app {flags}", source(file))).ok();
     }
 
     pub fn library(&self, file: &str, output: &str, flags: &str) {
@@ -129,6 +130,32 @@ impl Sandbox {
         sandbox.library("programs/fake_cuda.c", "libcuda.so.1", "");
         sandbox.compile(&format!("programs/{name}.c"), "app", "-l:libcuda.so.1");
         sandbox
+    }
+
+    /// Builds `programs/NAME.c` as `app`, on the real NVRTC and nvJitLink and the fake libcuda.
+    pub fn with_compilers(name: &str) -> Sandbox {
+        let sandbox = Sandbox::default();
+        for library in ["libnvrtc.so.13", "libnvrtc-builtins.so.13.5", "libnvJitLink.so.13"] {
+            std::os::unix::fs::symlink(dep(&format!("cuda13/nvidia/cu13/lib/{library}")), sandbox.path(library))
+                .unwrap();
+        }
+        // Under another name, so that NVRTC does not take it for a driver.
+        sandbox.library("programs/fake_cuda.c", "libfake.so", "");
+        sandbox.compile(&format!("programs/{name}.c"), "app", "-l:libnvrtc.so.13 -l:libnvJitLink.so.13 -lfake");
+        sandbox
+    }
+
+    /// The folder in `dump` that the index gives for a kernel.
+    pub fn dumped(&self, kernel: &str) -> String {
+        let index = self.read("dump/index.tsv");
+        let folder = index.lines().find_map(|line| line.strip_prefix(kernel)?.strip_prefix('\t')?.split('\t').next());
+        format!("dump/{}", folder.unwrap_or_else(|| panic!("{kernel} is not in {index}")))
+    }
+
+    pub fn edit(&self, name: &str, from: &str, to: &str) {
+        let text = self.read(name);
+        assert!(text.contains(from), "{text}");
+        self.write(name, text.replace(from, to));
     }
 
     /// Builds `programs/NAME.c` as `app`, on the system's OpenCL.

@@ -68,7 +68,9 @@ impl Release<'_> {
                  mov %r11,(%rax); mov abi_driver@GOTPCREL(%rip),%rax; jmp *(%rax)\n1: .asciz \"{name}\""
             )
             .unwrap();
-            writeln!(program, "test(\"{name}\", {name});").unwrap();
+            let params = table.functions[name.as_str()].params.iter().enumerate();
+            let added: u32 = params.map(|(at, (param, _))| u32::from(is_added_to(name, param)) << at).sum();
+            writeln!(program, "test(\"{name}\", {name}, {added});").unwrap();
         }
         let sandbox = self.sandbox;
         sandbox.write("driver.s", driver);
@@ -106,6 +108,16 @@ impl Release<'_> {
             }
         }
         assert!(compared >= functions.len(), "only {compared} arguments were compared");
+    }
+}
+
+/// To get a build's log, gputrace puts its own callback in front, or adds buffers. `builds.rs` and the
+/// GPU checks show that the program still gets what it asked for.
+fn is_added_to(function: &str, param: &str) -> bool {
+    match gputrace_api::family(function) {
+        "clBuildProgram" | "clCompileProgram" | "clLinkProgram" => matches!(param, "pfn_notify" | "user_data"),
+        "cuLinkCreate" => param != "stateOut",
+        _ => false,
     }
 }
 

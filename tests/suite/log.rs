@@ -1,6 +1,6 @@
 //! What the log says, and what the options leave out.
 
-use gputrace_tests::{Log, Run, Sandbox, assert_matches_expected, dep};
+use gputrace_tests::{Log, Run, Sandbox, assert_matches_expected};
 use serde_json::json;
 
 #[test]
@@ -17,18 +17,9 @@ fn opencl_arguments_sources_and_builds() {
     assert_matches_expected("opencl_shapes", &sandbox.read("log"));
 }
 
-pub fn with_compilers(name: &str) -> Sandbox {
-    let sandbox = Sandbox::default();
-    for library in ["libnvrtc.so.13", "libnvrtc-builtins.so.13.5", "libnvJitLink.so.13"] {
-        std::os::unix::fs::symlink(dep(&format!("cuda13/nvidia/cu13/lib/{library}")), sandbox.path(library)).unwrap();
-    }
-    sandbox.compile(&format!("programs/{name}.c"), "app", "-l:libnvrtc.so.13 -l:libnvJitLink.so.13");
-    sandbox
-}
-
 #[test]
 fn nvrtc_and_nvjitlink() {
-    let sandbox = with_compilers("compile");
+    let sandbox = Sandbox::with_compilers("compile");
     sandbox.trace_unchanged(&["./app"], &[]);
     // NVRTC calls the CUDA driver where there is one.
     sandbox.gputrace("run -t all --skip cu* -o log -- ./app").ok();

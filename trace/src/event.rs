@@ -9,6 +9,7 @@ pub enum Event {
     /// A process made its first GPU call.
     Process(ProcessInfo),
     Source(Source),
+    Image(Image),
     Build(Build),
     /// Something that the user should know about the trace itself.
     Notice {
@@ -37,6 +38,19 @@ pub struct Source {
     pub id: BlobId,
 }
 
+/// A binary that the process has not shown before.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Image {
+    pub object: String,
+    /// `None` if it is unrecognised.
+    pub format: Option<String>,
+    pub size: Option<usize>,
+    /// The library or file that holds it, or the object that built it. `None` is plain memory.
+    pub origin: Option<String>,
+    /// Such as `sm_90` and `sm_90 PTX`.
+    pub architectures: Vec<String>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Build {
     pub object: String,
@@ -50,5 +64,16 @@ pub struct Build {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BuildLog {
     pub device: Option<String>,
+    pub text: String,
+    pub excerpts: Vec<Excerpt>,
+}
+
+/// A line of source that a log is about.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Excerpt {
+    /// The index of the log's line that names it.
+    pub after: usize,
+    pub line: usize,
+    pub column: Option<usize>,
     pub text: String,
 }

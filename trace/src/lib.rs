@@ -4,7 +4,11 @@
 //! [`render`] turns them into the log, live or later. [`options`] steer all three.
 #![forbid(unsafe_code)]
 
+pub mod diagnostics;
+pub mod dump;
 pub mod event;
+pub mod image;
+pub mod kernel;
 pub mod options;
 pub mod record;
 pub mod recording;

@@ -36,6 +36,11 @@ impl Run {
         self.folder.join("called")
     }
 
+    /// Exists once any process has used the edits in this folder of the dump.
+    pub fn used_file(&self, folder: &str) -> PathBuf {
+        self.folder.join(format!("used-{folder}"))
+    }
+
     /// Holds the first failure's log line, once later lines have buried it.
     pub fn buried_failure_file(&self) -> PathBuf {
         self.folder.join("buried-failure")

@@ -32,7 +32,7 @@ impl Arguments {
 
     /// The whole word at a parameter's offset.
     #[inline(always)]
-    pub(super) fn word(&self, offset: u32) -> u64 {
+    pub fn word(&self, offset: u32) -> u64 {
         u64::from_le_bytes(*self.bytes()[offset as usize..].first_chunk().expect("every argument has a whole word"))
     }
 
@@ -42,10 +42,15 @@ impl Arguments {
         memory::unsigned(&self.bytes()[param.offset as usize..], param.shape.size().min(8))
     }
 
+    #[inline(always)]
+    pub fn holds(&self, param: &Member) -> bool {
+        param.offset as usize + 8 <= self.len
+    }
+
     /// Changes what the driver gets. A callee owns its arguments, so the program cannot tell.
     #[inline(always)]
     pub fn set(&self, param: &Member, value: u64) {
-        assert!(param.offset as usize + 8 <= self.len);
+        assert!(self.holds(param));
         // SAFETY: the word is inside the frame, and every argument has a whole one.
         unsafe { self.frame.byte_add(param.offset as usize).cast::<u64>().write(value) }
     }

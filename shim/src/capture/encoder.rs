@@ -1,7 +1,7 @@
 //! Walks a shape over the program's bytes, and writes the values that they hold.
 
 use super::memory::{Memory, unsigned};
-use super::{Capture, Stage};
+use super::{Capture, Handles, Stage};
 use crate::tracer::Tracer;
 use gputrace_api::{Flow, Integer, KindId, Length, Member, Pointer, SetId, Shape};
 use gputrace_trace::record::wire::{Tag, Writer};
@@ -42,9 +42,20 @@ fn integer(bytes: &[u8], integer: Integer) -> i64 {
     if integer.signed { value << unused >> unused } else { value }
 }
 
+/// Writes the first `bytes` of `size`, or the handle of one of `kinds` that they are.
+#[inline(always)]
+pub fn write_bytes(out: &mut Writer, handles: &Handles, bytes: &[u8], size: usize, kinds: &[KindId]) {
+    if size == 8
+        && let Some(handle) = kinds.iter().find_map(|&kind| handles.find(kind, unsigned(bytes, 8)))
+    {
+        return out.head(Tag::Handle, handle.pack());
+    }
+    out.string(Tag::Bytes, bytes, size > bytes.len());
+}
+
 impl Encoder<'_> {
     #[inline(always)]
-    fn memory(&self) -> Memory {
+    pub(super) fn memory(&self) -> Memory {
         self.capture.memory(self.stage)
     }
 
@@ -79,6 +90,7 @@ impl Encoder<'_> {
             Shape::Float { .. } => self.out.head(Tag::Float64, unsigned(bytes, 8)),
             Shape::Address { size } => self.out.head(Tag::Address, unsigned(bytes, size.into())),
             Shape::Constant { set, integer: kind } => self.out.constant(set, integer(bytes, kind)),
+            Shape::Kernel { kind, launch } => self.kernel(kind, launch, unsigned(bytes, 8), scope),
             Shape::Version => self.out.head(Tag::Version, unsigned(bytes, 4)),
             Shape::Chars(_) => {
                 self.out.string(Tag::Text, bytes_of(shape).split(|&byte| byte == 0).next().unwrap_or_default(), false)
@@ -104,7 +116,7 @@ impl Encoder<'_> {
     }
 
     #[inline(always)]
-    fn handle(&mut self, kind: KindId, reserved: Option<SetId>, raw: u64) {
+    pub(super) fn handle(&mut self, kind: KindId, reserved: Option<SetId>, raw: u64) {
         match self.tracer.handles.find(kind, raw) {
             Some(handle) if self.flow != Flow::New => self.out.head(Tag::Handle, handle.pack()),
             _ => self.unnamed_handle(kind, reserved, raw),
@@ -140,7 +152,7 @@ impl Encoder<'_> {
     }
 
     /// A call's slot is smaller than the reserve, but holds only values of fixed size.
-    fn has_room(&self) -> bool {
+    pub(super) fn has_room(&self) -> bool {
         self.out.room() > RESERVE || self.stage == Stage::Entered
     }
 
@@ -212,14 +224,7 @@ impl Encoder<'_> {
     #[inline(always)]
     pub fn bytes(&mut self, address: u64, size: usize, kinds: &[KindId]) -> Option<()> {
         let bytes = self.memory().read(address, size.min(MAX_BYTES))?;
-        let handles = &self.tracer.handles;
-        if size == 8
-            && let Some(handle) = kinds.iter().find_map(|&kind| handles.find(kind, unsigned(&bytes, 8)))
-        {
-            self.out.head(Tag::Handle, handle.pack());
-        } else {
-            self.out.string(Tag::Bytes, &bytes, size > bytes.len());
-        }
+        write_bytes(&mut self.out, &self.tracer.handles, &bytes, size, kinds);
         Some(())
     }
 
@@ -239,7 +244,7 @@ impl Encoder<'_> {
             words.peek()?;
         }
         let (cases, scope) = (&self.tracer.api.choices[usize::from(cases)], Scope::NONE);
-        self.out.head(Tag::Map, 0);
+        self.out.head(Tag::List, 1);
         while let Some(key) = words.next().filter(|&key| key != 0 && self.has_room()) {
             self.out.constant(keys, key as i64);
             match cases.get(key as i64) {

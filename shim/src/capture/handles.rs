@@ -3,12 +3,15 @@
 //! The table takes no lock. It is a chain of hash tables, each larger than the last; a key goes
 //! into the first one that has room near its place, and never moves.
 
+use crate::kernels::Values;
 use crate::sink::mapping;
 use gputrace_api::{KindId, MAX_KINDS};
+use gputrace_trace::kernel::KernelId;
 use gputrace_trace::record::wire::Handle;
 use once_cell::race::OnceNonZeroUsize;
 use std::num::NonZero;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
 const FIRST_BITS: usize = 12;
 const GROWTH_BITS: usize = 3;
@@ -16,9 +19,38 @@ const LEVELS: usize = 6;
 const PROBES: usize = 8;
 
 /// All zeros is an empty one.
-struct Slot {
+pub struct Slot {
     key: AtomicU64,
     number: AtomicU64,
+    /// For a kernel or a graph: the id of its description, plus one.
+    kernel: AtomicU32,
+    values: AtomicPtr<Values>,
+}
+
+impl Slot {
+    #[inline(always)]
+    pub fn handle(&self, kind: KindId) -> Option<Handle> {
+        Some(Handle { kind, number: self.number.load(Relaxed) }).filter(|handle| handle.number != 0)
+    }
+
+    #[inline(always)]
+    pub fn kernel(&self) -> Option<KernelId> {
+        self.kernel.load(Acquire).checked_sub(1)
+    }
+
+    pub fn set_kernel(&self, id: Option<KernelId>) {
+        self.kernel.store(id.map_or(0, |id| id + 1), Release);
+    }
+
+    #[inline(always)]
+    pub fn values(&self) -> Option<&'static Values> {
+        // SAFETY: it is null, or what `set_values` was given.
+        unsafe { self.values.load(Acquire).as_ref() }
+    }
+
+    pub fn set_values(&self, values: &'static Values) {
+        self.values.store(std::ptr::from_ref(values).cast_mut(), Release);
+    }
 }
 
 pub struct Handles {
@@ -34,15 +66,19 @@ impl Handles {
 
     #[inline(always)]
     pub fn find(&self, kind: KindId, raw: u64) -> Option<Handle> {
-        let number = self.slot::<false>(kind, raw)?.number.load(Relaxed);
-        (number != 0).then_some(Handle { kind, number })
+        self.slot(kind, raw)?.handle(kind)
+    }
+
+    #[inline(always)]
+    pub fn slot(&self, kind: KindId, raw: u64) -> Option<&Slot> {
+        self.place::<false>(kind, raw)
     }
 
     /// The name of an object that a query gave, which may be the first that gputrace hears of it.
     #[inline]
     pub fn find_or_name(&self, kind: KindId, raw: u64) -> Option<Handle> {
         self.find(kind, raw).or_else(|| {
-            let slot = self.slot::<true>(kind, raw)?;
+            let slot = self.place::<true>(kind, raw)?;
             let _ = slot.number.compare_exchange(0, self.next_number(kind), Relaxed, Relaxed);
             self.find(kind, raw)
         })
@@ -51,7 +87,9 @@ impl Handles {
     /// A new name, whatever the driver used the address for before.
     pub fn name_new(&self, kind: KindId, raw: u64) -> Option<Handle> {
         let number = self.next_number(kind);
-        self.slot::<true>(kind, raw)?.number.store(number, Relaxed);
+        let slot = self.place::<true>(kind, raw)?;
+        slot.number.store(number, Relaxed);
+        slot.set_kernel(None);
         Some(Handle { kind, number })
     }
 
@@ -60,7 +98,7 @@ impl Handles {
     }
 
     #[inline(always)]
-    fn slot<const ADD: bool>(&self, kind: KindId, raw: u64) -> Option<&Slot> {
+    fn place<const ADD: bool>(&self, kind: KindId, raw: u64) -> Option<&Slot> {
         // Addresses leave the top byte free.
         let key = raw ^ (u64::from(kind) + 1) << 56;
         let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);

@@ -1,5 +1,6 @@
 //! Reads the program's memory through pointers that may be wrong.
 
+use gputrace_trace::image::until_nul;
 use std::borrow::Cow;
 use std::ffi::c_void;
 
@@ -35,6 +36,15 @@ pub unsafe fn write<T>(address: u64, value: T) {
     }
 }
 
+/// # Safety
+/// As [`write`], for as many bytes.
+pub unsafe fn write_bytes(address: u64, bytes: &[u8]) {
+    if address != 0 {
+        // SAFETY: the caller's promise.
+        unsafe { (address as *mut u8).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+    }
+}
+
 impl Memory {
     /// Asks the kernel to copy, which costs a system call and cannot fault.
     pub const CHECKED: Memory = Memory { is_trusted: false };
@@ -64,8 +74,7 @@ impl Memory {
 
     /// Empty if they cannot be read.
     pub fn words(self, address: u64, count: u64) -> Vec<u64> {
-        let bytes = self.read(address, (count as usize).saturating_mul(8)).unwrap_or_default();
-        bytes.chunks_exact(8).map(|word| unsigned(word, 8)).collect()
+        crate::driver::words_of(self.read(address, (count as usize).saturating_mul(8)).unwrap_or_default())
     }
 
     /// The bytes before the first NUL, `most` at most.
@@ -76,12 +85,13 @@ impl Memory {
         }
         let mut text = Vec::new();
         while text.len() < most {
-            // A page at a time, as the next one may not be there.
+            // Twice as much each time, or else to the end of the page, as the next may not be there.
             let at = address.checked_add(text.len() as u64)?;
-            let piece = self.read(at, ((PAGE - at % PAGE) as usize).min(most - text.len()))?;
-            let end = piece.iter().position(|&byte| byte == 0);
-            text.extend_from_slice(&piece[..end.unwrap_or(piece.len())]);
-            if end.is_some() {
+            let read = |more: usize| self.read(at, ((PAGE - at % PAGE) as usize + more).min(most - text.len()));
+            let piece = read(text.len().min(1 << 20)).or_else(|| read(0))?;
+            let part = until_nul(&piece);
+            text.extend_from_slice(part);
+            if part.len() < piece.len() {
                 break;
             }
         }

@@ -3,12 +3,13 @@
 mod arguments;
 mod encoder;
 mod handles;
+mod launch;
 pub mod memory;
 mod steps;
 
 pub use arguments::Arguments;
-pub use handles::Handles;
-pub use steps::Steps;
+pub use handles::{Handles, Slot};
+pub use steps::{Setter, Steps};
 
 use crate::tracer::{Plan, Tracer};
 use encoder::{Encoder, Scope};
@@ -31,6 +32,10 @@ pub enum Stage {
 pub struct Capture {
     pub plan: &'static Plan,
     pub arguments: Arguments,
+    /// The real function, or zero if there is none.
+    pub target: usize,
+    /// Its status, once it has returned.
+    pub code: i32,
     /// An address that the call overwrites, and the input that was there on entry.
     pub before: Option<(u64, u64)>,
     /// Where the driver writes a count that the program did not ask for.
@@ -88,6 +93,13 @@ impl Capture {
                 StepKind::Handle(kind) if let Some(handle) = tracer.handles.find(kind, word) => {
                     out.head(Tag::Handle, handle.pack())
                 }
+                StepKind::Kernel(kind)
+                    if let Some(slot) = tracer.handles.slot(kind, word)
+                        && let Some((id, handle)) = slot.kernel().zip(slot.handle(kind)) =>
+                {
+                    out.head(Tag::Kernel, u64::from(id) * 2);
+                    out.head(Tag::Handle, handle.pack());
+                }
                 StepKind::Address => out.head(Tag::Address, word),
                 StepKind::Constant32(set) => out.constant(set, i64::from(word as u32)),
                 StepKind::Argument(..) | StepKind::Output32 | StepKind::Pointer
@@ -113,7 +125,7 @@ impl Capture {
     }
 
     #[inline(always)]
-    fn memory(&self, stage: Stage) -> Memory {
+    pub fn memory(&self, stage: Stage) -> Memory {
         // SAFETY: the call has succeeded, and the table gives no more than the driver read or wrote.
         unsafe { Memory::trusted_if(stage == Stage::Succeeded && !self.plan.function.checked) }
     }
@@ -135,6 +147,19 @@ impl Capture {
     }
 }
 
+/// Keeps what a successful `clSetKernelArg` or its kin has set, for the launches to show.
+#[inline(always)]
+pub fn keep_argument(tracer: &Tracer, capture: &Capture, setter: &Setter) -> Option<()> {
+    let word = |offset| capture.arguments.word(offset);
+    let values = tracer.handles.slot(setter.kind, word(setter.kernel))?.values()?;
+    values.set(
+        word(setter.index) as u32 as usize,
+        setter.size.map(word),
+        word(setter.value),
+        capture.memory(Stage::Succeeded),
+    )
+}
+
 #[cold]
 pub fn read_before(arguments: &Arguments, param: &Member) -> Option<(u64, u64)> {
     let (address, size) = (arguments.get(param), param.shape.pointer()?.to.size());
@@ -145,7 +170,7 @@ pub fn read_before(arguments: &Arguments, param: &Member) -> Option<(u64, u64)> 
 pub fn names_handles(api: &Api, function: &Function) -> bool {
     fn holds_handle(api: &Api, shape: &Shape) -> bool {
         match shape {
-            Shape::Handle { .. } | Shape::Choice { .. } => true,
+            Shape::Handle { .. } | Shape::Kernel { .. } | Shape::Choice { .. } => true,
             Shape::Array { item, .. } => holds_handle(api, item),
             Shape::Pointer(pointer) => holds_handle(api, &pointer.to),
             Shape::Struct { id, .. } => {

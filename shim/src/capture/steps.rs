@@ -16,6 +16,8 @@ pub enum StepKind {
     Address,
     Constant32(SetId),
     Handle(KindId),
+    /// A kernel that is named but not launched.
+    Kernel(KindId),
     /// A pointer to a kernel's argument, with the offset of its size.
     Argument(u32, &'static [KindId]),
     /// A pointer to one `int` that the call writes.
@@ -24,7 +26,7 @@ pub enum StepKind {
     Other,
 }
 
-/// A function's parameters, split at the first pointer. Those before it are encoded once, on entry:
+/// A function's parameters, split at the first pointer or launch. Those before it are encoded once, on entry:
 /// by the time a release returns, another thread may have been given its handle for a new object.
 pub struct Steps {
     pub leading: Box<[Step]>,
@@ -41,6 +43,7 @@ fn kind(function: &Function, shape: &'static Shape) -> StepKind {
         Shape::Address { size: 8 } => StepKind::Address,
         &Shape::Constant { set, integer: U32 } => StepKind::Constant32(set),
         &Shape::Handle { kind, .. } => StepKind::Handle(kind),
+        &Shape::Kernel { kind, launch: None } => StepKind::Kernel(kind),
         Shape::Pointer(pointer) => match (&**pointer, &pointer.lengths[..]) {
             (Pointer { to: Shape::BytesOrHandle(kinds), .. }, &[Length::Member(size)]) => {
                 StepKind::Argument(function.params[usize::from(size)].offset, kinds)
@@ -56,8 +59,36 @@ impl Steps {
     pub fn new(function: &'static Function) -> Steps {
         let step = |param: &'static Member| Step { kind: kind(function, &param.shape), offset: param.offset, param };
         let params = function.logged_params();
-        let (leading, rest) =
-            params.split_at(params.iter().take_while(|param| param.shape.pointer().is_none()).count());
+        let is_value =
+            |param: &&Member| !matches!(param.shape, Shape::Pointer(_) | Shape::Kernel { launch: Some(_), .. });
+        let (leading, rest) = params.split_at(params.iter().take_while(is_value).count());
         Steps { leading: leading.iter().map(step).collect(), rest: rest.iter().map(step).collect() }
+    }
+}
+
+/// The offsets of the parameters of a function that sets an OpenCL kernel's argument.
+pub struct Setter {
+    pub kind: KindId,
+    pub kernel: u32,
+    pub index: u32,
+    /// Those that take a shared pointer have none.
+    pub size: Option<u32>,
+    pub value: u32,
+}
+
+impl Setter {
+    pub fn new(function: &Function) -> Option<Setter> {
+        let [kernel @ Member { shape: Shape::Kernel { kind, .. }, .. }, index, size @ .., value] = &function.params[..]
+        else {
+            return None;
+        };
+        let (kind, size) = (*kind, size.first().map(|size| size.offset));
+        function.name.starts_with("clSetKernelArg").then_some(Setter {
+            kind,
+            kernel: kernel.offset,
+            index: index.offset,
+            size,
+            value: value.offset,
+        })
     }
 }

@@ -1,86 +1,241 @@
-//! What is particular to a few calls. A hook runs after its call has been logged.
+//! What is particular to a few calls: lookups, builds, and the making of kernels.
 
-mod builds;
+mod cuda;
+mod links;
 mod lookups;
+mod nvjitlink;
 mod nvrtc;
 mod opencl;
 
-pub use builds::Builds;
+pub use opencl::is_unsupported_query;
 
 use crate::call::Call;
+use crate::capture::Slot;
 use crate::capture::memory::Memory;
-use crate::route::object::{self, Object};
-use crate::route::scope;
-use crate::route::symbols::Symbol;
-use crate::route::thunks;
+use crate::driver::{Driver, text_of};
+use crate::shared::Shared;
 use crate::thread::Thread;
-use gputrace_trace::table;
+use gputrace_api::{Function, Member, family};
+use gputrace_trace::event::{Build, BuildLog};
+use gputrace_trace::kernel::KernelId;
+use gputrace_trace::options::Settings;
+use std::collections::HashMap;
+use std::sync::Arc;
 
-pub type Hook = fn(&mut Finished);
+/// What is left to do once the call has returned and been logged.
+pub type Sequel = Box<dyn FnOnce(&mut Hooked)>;
 
-pub fn find(family: &str) -> Option<Hook> {
-    Some(match family {
-        "cuGetProcAddress" => lookups::cuda,
-        "clGetExtensionFunctionAddress"
-        | "clGetExtensionFunctionAddressForPlatform"
-        | "clIcdGetFunctionAddressForPlatformKHR" => lookups::opencl,
-        "clIcdGetPlatformIDsKHR" => lookups::platforms,
-        "clCreateProgramWithSource" => opencl::source,
-        "clBuildProgram" | "clCompileProgram" | "clLinkProgram" => opencl::build,
-        "nvrtcCreateProgram" => nvrtc::source,
-        "nvrtcCompileProgram" => nvrtc::build,
+#[derive(Clone, Copy)]
+pub enum Hook {
+    /// Runs after a call that succeeded, before the program sees its result.
+    After(fn(&mut Hooked) -> Option<()>),
+    /// Runs before the call, which it may change or answer.
+    Around(fn(&mut Hooked) -> Option<Sequel>),
+}
+
+pub fn find(function: &Function, settings: &Settings) -> Option<Hook> {
+    use Hook::{After, Around};
+    Some(match family(&function.name) {
+        "cuGetProcAddress" => After(lookups::cuda),
+        "clGetExtensionFunctionAddress" | "clGetExtensionFunctionAddressForPlatform" => After(lookups::opencl),
+        "clIcdGetFunctionAddressForPlatformKHR" => After(lookups::opencl),
+        "clIcdGetPlatformIDsKHR" => After(lookups::platforms),
+
+        "clCreateProgramWithSource" => Around(opencl::programs::with_source),
+        "clCreateProgramWithBinary" => Around(opencl::programs::with_binary),
+        "clCreateProgramWithIL" | "clCreateProgramWithILKHR" => Around(opencl::programs::with_il),
+        "clCreateProgramWithBuiltInKernels" => After(opencl::programs::with_built_in_kernels),
+        "clBuildProgram" | "clCompileProgram" | "clLinkProgram" => Around(opencl::builds::build),
+        "clGetProgramInfo" if settings.alters_builds() => Around(opencl::disguise::program_info),
+        "clGetProgramBuildInfo" => Around(opencl::disguise::build_info),
+        "clGetKernelArgInfo" => Around(opencl::disguise::argument_info),
+        "clCreateKernel" => After(opencl::kernels::one),
+        "clCreateKernelsInProgram" => After(opencl::kernels::all),
+        "clCloneKernel" => After(opencl::kernels::clone),
+        "clCreateCommandBufferKHR" | "clCommandNDRangeKernelKHR" | "clFinalizeCommandBufferKHR" => {
+            After(opencl::kernels::command_buffer)
+        }
+
+        "cuModuleLoad" | "cuModuleLoadData" | "cuModuleLoadDataEx" | "cuModuleLoadFatBinary" => {
+            Around(cuda::modules::load)
+        }
+        "cuLibraryLoadData" | "cuLibraryLoadFromFile" => Around(cuda::modules::load),
+        "cuModuleUnload" | "cuLibraryUnload" => Around(cuda::modules::unload),
+        "cuLibraryGetModule" => After(cuda::modules::module_of_library),
+        "cuModuleGetFunction" | "cuLibraryGetKernel" | "cuKernelGetFunction" => After(cuda::modules::function),
+        "cuGraphInstantiate" | "cuGraphInstantiateWithFlags" | "cuGraphInstantiateWithParams" => {
+            After(cuda::graphs::instantiate)
+        }
+        "cuGraphExecUpdate" => After(cuda::graphs::update),
+        "cuGraphExecKernelNodeSetParams" => After(cuda::graphs::set_kernel),
+        "cuGraphExecDestroy" => Around(cuda::graphs::destroy),
+
+        "cuLinkCreate" => Around(cuda::link::create),
+        "nvJitLinkCreate" => After(nvjitlink::create),
+        "cuLinkAddData" | "cuLinkAddFile" | "nvJitLinkAddData" | "nvJitLinkAddFile" => Around(links::add),
+        "cuLinkComplete" | "nvJitLinkComplete" => Around(links::complete),
+        "cuLinkDestroy" | "nvJitLinkDestroy" => Around(links::destroy),
+
+        "nvrtcCreateProgram" => After(nvrtc::create),
+        "nvrtcAddNameExpression" => After(nvrtc::add_name_expression),
+        "nvrtcCompileProgram" => Around(nvrtc::compile),
+        "nvrtcDestroyProgram" => Around(nvrtc::destroy),
+        name if settings.alters_builds() && is_output_getter(name, function) => Around(ask_stand_in),
         _ => return None,
     })
 }
 
-/// A call that has returned, before the program sees its result.
-pub struct Finished<'a> {
-    pub call: &'a Call,
-    pub thread: &'a mut Thread,
-    pub code: i32,
-    pub duration_ns: u64,
-    pub result: &'a mut u64,
+fn is_output_getter(name: &str, function: &Function) -> bool {
+    name.starts_with("nvJitLinkGetLinked")
+        || (name.starts_with("nvrtcGet") && function.params.first().is_some_and(|param| param.name == "prog"))
 }
 
-impl Finished<'_> {
-    fn function(&self) -> &'static str {
-        &self.call.plan().function.name
+fn ask_stand_in(call: &mut Hooked) -> Option<Sequel> {
+    let name = &call.function().params[0].name;
+    call.rewrite(name, call.state().stand_ins.get(&call.arg(name))?);
+    None
+}
+
+/// What the hooks keep of one process's objects, by handle.
+#[derive(Default)]
+pub struct State {
+    programs: Shared<HashMap<u64, Arc<opencl::Program>>>,
+    /// Whether a device names arguments unasked, in a build with these options.
+    has_argument_names: Shared<HashMap<(u64, Option<String>), bool>>,
+    command_buffers: Shared<HashMap<u64, Vec<KernelId>>>,
+    units: Shared<HashMap<u64, nvrtc::Unit>>,
+    links: Shared<HashMap<u64, links::Link>>,
+    modules: Shared<HashMap<u64, cuda::modules::Module>>,
+    graphs: Shared<HashMap<u64, cuda::graphs::Nodes>>,
+    /// For a compilation or link that was altered: the one whose outputs the program gets.
+    stand_ins: Shared<HashMap<u64, u64>>,
+}
+
+/// How a hook has changed a call. The log shows the call as the program made it.
+#[derive(Default)]
+pub struct Detour {
+    pub originals: Vec<(&'static Member, u64)>,
+    /// A function to call instead.
+    pub target: Option<usize>,
+    /// A status to give, without calling any.
+    pub answer: Option<i32>,
+    pub sequel: Option<Sequel>,
+}
+
+/// A call, as a hook sees it.
+pub struct Hooked<'a> {
+    pub call: &'a Call,
+    pub thread: &'a mut Thread,
+    pub detour: &'a mut Detour,
+    /// These three are zero before the call.
+    pub code: i32,
+    pub duration_ns: u64,
+    pub result: u64,
+}
+
+impl Hooked<'_> {
+    fn function(&self) -> &'static Function {
+        self.call.plan().function
     }
 
-    fn arg(&self, name: &str) -> u64 {
-        let param = self.call.plan().function.params.iter().find(|param| param.name == name);
-        self.call.capture.arguments.get(param.expect("a hook names its own function's parameters"))
+    fn family(&self) -> &'static str {
+        family(&self.function().name)
     }
 
-    /// A way to read the arguments of a call that succeeded.
-    fn accepted(&self) -> Option<Memory> {
-        // SAFETY: hooks read only what their function's documentation has the driver read or write.
-        (self.code == 0).then(|| unsafe { Memory::trusted_if(true) })
+    fn state(&self) -> &'static State {
+        &self.thread.process.hooks
     }
 
-    /// An address in the library that serves the call.
-    fn library(&self) -> usize {
-        self.call.route.target
+    fn driver(&self) -> Driver {
+        Driver(self.call.capture.target)
     }
 
-    /// Another function of that library, for a query of gputrace's own.
-    ///
-    /// # Safety
-    /// `F` must be the function's type.
-    unsafe fn sibling<F>(&self, name: &str) -> Option<F> {
-        let symbol = Symbol::find(name.as_bytes())?;
-        // An OpenCL vendor exports nothing, and a wrapper may not have every function.
-        let address = object::definition_beside(self.library(), symbol.name())
-            .or_else(|| thunks::target_in(symbol, &Object::at(self.library())?))
-            .or_else(|| scope::local(symbol, self.library()))?;
-        // SAFETY: the caller's promise.
-        Some(unsafe { std::mem::transmute_copy(&address) })
+    /// `names` may list several, for a hook on functions that call one thing by different names.
+    fn param(&self, names: &str) -> Option<&'static Member> {
+        self.function().params.iter().find(|param| names.split(' ').any(|name| param.name == name))
     }
 
-    /// A handle as the log shows it.
+    /// Zero if the function has no such parameter.
+    fn arg(&self, names: &str) -> u64 {
+        self.param(names).map_or(0, |param| self.call.capture.arguments.get(param))
+    }
+
+    /// The handle that a parameter points to.
+    fn arg_behind(&self, names: &str) -> Option<u64> {
+        self.memory().word(self.arg(names))
+    }
+
+    fn text(&self, names: &str) -> Option<String> {
+        self.memory().string(self.arg(names), usize::MAX).map(text_of)
+    }
+
+    /// An array of strings, less those that cannot be read.
+    fn strings(&self, names: &str, count: &str) -> Vec<Vec<u8>> {
+        let memory = self.memory();
+        let strings = memory.words(self.arg(names), self.arg(count)).into_iter();
+        strings.filter_map(|string| Some(memory.string(string, usize::MAX)?.into())).collect()
+    }
+
+    /// Direct once the call has succeeded, and otherwise checked.
+    fn memory(&self) -> Memory {
+        self.call.capture.memory(self.call.stage)
+    }
+
+    /// Whatever `value` points to must outlive the call.
+    fn rewrite(&mut self, names: &str, value: u64) {
+        let param = self.param(names).expect("a hook rewrites its own function's parameters");
+        self.rewrite_param(param, value);
+    }
+
+    fn rewrite_param(&mut self, param: &'static Member, value: u64) {
+        self.detour.originals.push((param, self.call.capture.arguments.word(param.offset)));
+        self.call.capture.arguments.set(param, value);
+    }
+
+    /// Calls the driver's `name` instead, with these arguments, which must all go in registers.
+    fn redirect(&mut self, name: &str, arguments: &[u64]) -> Option<()> {
+        let api = self.thread.process.tracer.api;
+        let params = &api.functions[usize::from(api.function_id(name)?)].params;
+        self.detour.target = Some(self.driver().find(name)?);
+        // On the stack, only the words that the caller has pushed are there.
+        assert!(params.len() == arguments.len() && params.iter().all(|param| self.call.capture.arguments.holds(param)));
+        params.iter().zip(arguments).for_each(|(param, &value)| self.rewrite_param(param, value));
+        Some(())
+    }
+
+    fn slot(&self, kind: &str, raw: u64) -> Option<&'static Slot> {
+        let tracer = self.thread.process.tracer;
+        tracer.handles.slot(tracer.kind(kind), raw)
+    }
+
     fn name_of(&self, kind: &str, raw: u64) -> String {
-        let id = table::dictionary().kinds.iter().position(|known| known == kind);
-        let handle = id.and_then(|id| self.thread.process.tracer.handles.find(id as _, raw));
-        handle.map_or(format!("{raw:#x}"), |handle| format!("{kind}#{}", handle.number))
+        self.thread.process.tracer.name_of(kind, raw)
     }
+
+    /// This call, as a build.
+    fn build(&self, object: String, options: String, logs: Vec<BuildLog>) -> Build {
+        let (function, duration_ns) = (self.function().name.clone(), self.duration_ns);
+        Build { object, function, options, duration_ns, succeeded: self.code == 0, logs }
+    }
+}
+
+fn sequel(work: impl FnOnce(&mut Hooked) + 'static) -> Option<Sequel> {
+    Some(Box::new(work))
+}
+
+/// Strings as C takes an array of them.
+struct CStrings {
+    _strings: Vec<Vec<u8>>,
+    pointers: Vec<*const u8>,
+}
+
+impl CStrings {
+    fn new(strings: impl IntoIterator<Item = impl AsRef<[u8]>>) -> CStrings {
+        let strings: Vec<_> = strings.into_iter().map(|string| crate::driver::terminated(string.as_ref())).collect();
+        CStrings { pointers: strings.iter().map(|string| string.as_ptr()).collect(), _strings: strings }
+    }
+}
+
+fn joined(options: &[Vec<u8>]) -> String {
+    options.iter().map(text_of).collect::<Vec<_>>().join(" ")
 }

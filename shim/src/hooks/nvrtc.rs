@@ -1,44 +1,190 @@
-//! NVRTC's sources and build logs.
+//! NVRTC's programs, which are called units here to tell them from the program that is traced.
 
-use super::Finished;
-use super::builds::text_of;
-use crate::capture::memory::Memory;
-use gputrace_trace::event::BuildLog;
-use gputrace_trace::options::Topic;
+use super::{CStrings, Hooked, Sequel, joined, sequel};
+use crate::builds::{Files, Product, build_log};
+use crate::driver::{Driver, function, ok, terminated, text_of};
+use crate::kernels::Signatures;
+use gputrace_trace::dump::header_file;
+use gputrace_trace::event::Build;
+use gputrace_trace::image::until_nul;
+use gputrace_trace::recording::BlobId;
+use std::sync::Arc;
+use std::time::Instant;
 
-/// The statuses that say that the program was not valid, so that nothing can be asked about it.
-const REFUSED: [i32; 2] = [3, 4];
+const SOURCE_FILE: &str = "source.cu";
+const OUTPUTS: [&str; 3] = ["nvrtcGetPTX", "nvrtcGetCUBIN", "nvrtcGetLTOIR"];
 
-pub fn source(call: &mut Finished) {
-    let Some(memory) = call.accepted().filter(|_| call.wants(Topic::Source)) else { return };
-    let (Some(program), Some(text)) = (memory.word(call.arg("prog")), memory.string(call.arg("src"), usize::MAX))
-    else {
-        return;
+#[derive(Clone)]
+pub struct Unit {
+    name: Option<String>,
+    /// The dump's file name and the text of the source, and then of each header.
+    files: Vec<(String, Vec<u8>)>,
+    include_names: Vec<Vec<u8>>,
+    expressions: Vec<Vec<u8>>,
+    folder: String,
+}
+
+pub fn create(call: &mut Hooked) -> Option<()> {
+    let (handle, source) = (call.arg_behind("prog")?, call.memory().string(call.arg("src"), usize::MAX)?);
+    let (object, include_names) = (call.name_of("program", handle), call.strings("includeNames", "numHeaders"));
+    let (name, mut files) =
+        (call.text("name").filter(|name| !name.is_empty()), vec![(SOURCE_FILE.into(), source.to_vec())]);
+    call.thread.report_source(&object, "CUDA", name.clone(), &source);
+    for (index, (include, text)) in include_names.iter().zip(call.strings("headers", "numHeaders")).enumerate() {
+        call.thread.report_source(&object, "CUDA", Some(text_of(include)), &text);
+        files.push((header_file(index + 1, &text_of(include)), text));
+    }
+    // Not by the unit's name, which is often that of a temporary file.
+    let ids: String = files.iter().map(|(_, text)| BlobId::of(text).to_string()).collect();
+    let folder = format!("cuda-{}", if files.len() == 1 { BlobId::of(&source) } else { BlobId::of(ids.as_bytes()) });
+    call.thread.dump_program(&folder, || Files { files: files.clone(), kernels: Vec::new() });
+    call.state().units.lock().insert(handle, Unit { name, files, include_names, expressions: Vec::new(), folder });
+    Some(())
+}
+
+pub fn add_name_expression(call: &mut Hooked) -> Option<()> {
+    let expression = call.text("name_expression")?;
+    call.state().units.lock().get_mut(&call.arg("prog"))?.expressions.push(expression.into());
+    Some(())
+}
+
+pub fn destroy(call: &mut Hooked) -> Option<Sequel> {
+    let handle = call.arg_behind("prog")?;
+    call.state().units.lock().remove(&handle);
+    let stand_in = call.state().stand_ins.lock().remove(&handle)?;
+    release(call.driver(), stand_in);
+    None
+}
+
+fn release(driver: Driver, mut handle: u64) {
+    function!(driver, "nvrtcDestroyProgram", (handle: &mut u64)).map(|destroy| destroy(&mut handle));
+}
+
+impl Unit {
+    /// Compiles it under a handle of gputrace's own, and gives that and the status.
+    fn compile(&self, driver: Driver, options: &[Vec<u8>]) -> Option<(u64, i32)> {
+        type Strings = *const *const u8;
+        let create = function!(driver, "nvrtcCreateProgram", (handle: &mut u64, source: *const u8, name: *const u8, count: i32, headers: Strings, names: Strings))?;
+        let add = function!(driver, "nvrtcAddNameExpression", (handle: u64, expression: *const u8))?;
+        let compile = function!(driver, "nvrtcCompileProgram", (handle: u64, count: i32, options: Strings))?;
+        let (texts, names, options) = (
+            CStrings::new(self.files.iter().map(|file| &file.1)),
+            CStrings::new(&self.include_names),
+            CStrings::new(options),
+        );
+        let (name, mut handle) = (terminated(self.name.as_deref().unwrap_or_default().as_bytes()), 0);
+        let (source, headers) = texts.pointers.split_first()?;
+        ok(create(
+            &mut handle,
+            *source,
+            name.as_ptr(),
+            headers.len() as i32,
+            headers.as_ptr(),
+            names.pointers.as_ptr(),
+        ))?;
+        for expression in &self.expressions {
+            add(handle, terminated(expression).as_ptr());
+        }
+        Some((handle, compile(handle, options.pointers.len() as i32, options.pointers.as_ptr())))
+    }
+
+    /// Notes the outputs of `given`, which the program gets, as standing for those of `real`.
+    fn add_products(&self, call: &Hooked, given: u64, real: u64) {
+        let driver = call.driver();
+        let signatures =
+            driver.output("nvrtcGetPTX", real).map(|ptx| Arc::new(Signatures::of_ptx(&ptx, Some(&self.files[0].1))));
+        for getter in OUTPUTS {
+            let Some(output) = driver.output(getter, given) else { continue };
+            let altered =
+                (given != real).then(|| driver.output(getter, real)).flatten().map(|altered| &*altered.leak());
+            let (object, folders) = (call.name_of("program", call.arg("prog")), vec![self.folder.clone()]);
+            call.thread.add_product(
+                &output,
+                Product { object, folders, signatures: signatures.iter().cloned().collect(), altered },
+            );
+        }
+    }
+
+    fn build(&self, call: &Hooked, handle: u64, options: &[Vec<u8>]) -> Build {
+        // NVRTC quotes the source itself.
+        let log = call.driver().output("nvrtcGetProgramLog", handle).map(|log| build_log(None, text_of(log), None));
+        call.build(call.name_of("program", call.arg("prog")), joined(options), log.into_iter().collect())
+    }
+
+    fn outputs(&self, driver: Driver, handle: u64) -> Files {
+        let mut files = Files::default();
+        OUTPUTS
+            .iter()
+            .filter_map(|getter| driver.output(getter, handle))
+            .for_each(|output| files.add_binary("", &output));
+        // A cubin with line information holds the PTX again.
+        let mut names = std::collections::HashSet::new();
+        files.files.retain(|file| names.insert(file.0.clone()));
+        if !self.expressions.is_empty() {
+            files.add(
+                "name-expressions.txt",
+                self.expressions.iter().map(|expression| text_of(expression) + "\n").collect::<String>(),
+            );
+        }
+        files
+    }
+}
+
+pub fn compile(call: &mut Hooked) -> Option<Sequel> {
+    let (handle, options) = (call.arg("prog"), call.strings("options", "numOptions"));
+    let unit = call.state().units.get(&handle)?;
+    // Programs compile an empty source to learn about the compiler.
+    let is_altered = call.thread.edits_in(&unit.folder).is_some() || call.thread.settings().build_options.is_some();
+    if is_altered && !unit.files[0].1.is_empty() {
+        return compile_altered(call, &unit, &options);
+    }
+    sequel(move |call| {
+        if call.code == 0 {
+            unit.add_products(call, handle, handle);
+        }
+        let (build, driver) = (unit.build(call, handle, &call.strings("options", "numOptions")), call.driver());
+        call.thread.report_build(build, Some(&unit.folder), || unit.outputs(driver, handle));
+    })
+}
+
+/// Compiles the altered unit and the original. The program gets the status of the first, and the
+/// outputs of the second.
+fn compile_altered(call: &mut Hooked, original: &Unit, options: &[Vec<u8>]) -> Option<Sequel> {
+    let (driver, mut unit) = (call.driver(), original.clone());
+    for (name, text) in &mut unit.files {
+        if let Some(edit) = call.thread.edits_in(&original.folder).and_then(|edits| edits.get(name)) {
+            call.thread.say_replacing(&original.folder, name);
+            *text = until_nul(edit).into();
+        }
+    }
+    let extra =
+        call.thread.settings().build_options.iter().flat_map(|(_, words)| words).map(|word| word.clone().into());
+    let (all_options, start): (Vec<_>, _) = (options.iter().cloned().chain(extra).collect(), Instant::now());
+    let (altered, code) = unit.compile(driver, &all_options)?;
+    let build = Build {
+        duration_ns: start.elapsed().as_nanos() as u64,
+        succeeded: code == 0,
+        ..unit.build(call, altered, &all_options)
     };
-    let name = memory.string(call.arg("name"), usize::MAX).map(|name| text_of(&name));
-    call.report_source(program, "CUDA", name, &text);
-}
 
-pub fn build(call: &mut Finished) {
-    if !call.wants_build() || REFUSED.contains(&call.code) {
-        return;
-    }
-    let program = call.arg("prog");
-    let options = Memory::CHECKED.words(call.arg("options"), call.arg("numOptions"));
-    let options: Vec<_> =
-        options.into_iter().filter_map(|option| Some(text_of(&Memory::CHECKED.string(option, usize::MAX)?))).collect();
-    let logs = log(call, program).map(|text| BuildLog { device: None, text });
-    call.report_build(program, options.join(" "), logs.into_iter().collect());
-}
-
-fn log(call: &Finished, program: u64) -> Option<String> {
-    // SAFETY: the types are the functions', and the buffer has the size that NVRTC asks for.
-    unsafe {
-        let get_size: unsafe extern "C" fn(u64, *mut usize) -> i32 = call.sibling("nvrtcGetProgramLogSize")?;
-        let get: unsafe extern "C" fn(u64, *mut u8) -> i32 = call.sibling("nvrtcGetProgramLog")?;
-        let mut size = 0;
-        (get_size(program, &mut size) == 0).then_some(())?;
-        let mut log = vec![0; size + 1];
-        (get(program, log.as_mut_ptr()) == 0).then(|| text_of(&log))
-    }
+    let stand_in = match (code == 0).then(|| original.compile(driver, options)).flatten() {
+        Some((twin, 0)) => {
+            unit.add_products(call, twin, altered);
+            release(driver, altered);
+            twin
+        }
+        failed => {
+            if let Some((twin, _)) = failed {
+                release(driver, twin);
+                unit.add_products(call, altered, altered);
+                call.thread.warn_of_altered_output(&build.object);
+            }
+            call.thread.mark_used(&original.folder);
+            altered
+        }
+    };
+    let earlier = call.state().stand_ins.lock().insert(call.arg("prog"), stand_in);
+    earlier.inspect(|&earlier| release(driver, earlier));
+    call.detour.answer = Some(code);
+    sequel(move |call| call.thread.report_build(build, None, Files::default))
 }

@@ -6,7 +6,7 @@
 use super::object::{self, Object};
 use super::symbols::{COUNT, Symbol};
 use super::{Route, Routes, linker, scope};
-use crate::arch::Frame;
+use crate::arch::{self, Frame};
 use crate::{call, thread};
 use std::cell::LazyCell;
 use std::ffi::CString;
@@ -23,8 +23,15 @@ pub unsafe extern "C-unwind" fn bind(bindings: &'static Routes, frame: *mut Fram
     // SAFETY: the caller's promise.
     let return_address = unsafe { (*frame).return_address };
     let route = thread::local().guard.always(|| new_route(symbol, return_address));
-    // SAFETY: as above. Without a route there is no function to call, and no result to make up.
-    unsafe { call::dispatch(route.unwrap_or_else(|| std::process::abort()), frame) }
+    // Without a route there is no function to call, and no result to make up.
+    let route = route.unwrap_or_else(|| std::process::abort());
+    // SAFETY: as above.
+    unsafe {
+        match route.entry == route.target && route.target != 0 {
+            true => arch::invoke(frame, route.plan.stack_words, route.target),
+            false => call::dispatch(route, frame),
+        }
+    }
 }
 
 fn new_route(symbol: Symbol, return_address: usize) -> &'static Route {

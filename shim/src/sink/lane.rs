@@ -2,8 +2,9 @@
 //!
 //! Without a recording the head is plain memory, and each record overwrites the last.
 
+use super::files;
 use super::mapping;
-use super::recorder::{self, Recorder};
+use super::recorder::Recorder;
 use gputrace_api::FunctionId;
 use gputrace_trace::record::wire::Writer;
 use gputrace_trace::record::{self, Anchor, Cursor, OVERHEAD, Outcome, Ticks};
@@ -85,6 +86,13 @@ impl Lane {
         self.head.slots.get_mut(depth).map(OpenSlot)
     }
 
+    /// Moves the start of the call that is nested `depth` deep.
+    pub fn restart(&mut self, depth: usize, start: Ticks) {
+        if let Some(slot) = self.head.slots.get_mut(depth) {
+            publish(&mut slot.start, start.0);
+        }
+    }
+
     #[inline(always)]
     pub fn is_full(&self) -> bool {
         self.fill.buffered > BUFFER - CALL_ROOM - OVERHEAD
@@ -163,8 +171,7 @@ impl Lane {
             let mut parts =
                 [&self.head.buffer[..self.fill.buffered], large].into_iter().filter(|part| !part.is_empty());
             parts.try_fold(self.fill.appended, |appended, part| {
-                recorder::write_at(&file, part, size_of::<Head>() as u64 + appended)
-                    .map(|()| appended + part.len() as u64)
+                files::write_at(&file, part, size_of::<Head>() as u64 + appended).map(|()| appended + part.len() as u64)
             })
         });
         match appended {

@@ -20,8 +20,15 @@ pub struct Settings {
     pub output: Output,
     pub format: Format,
     pub record: Option<PathBuf>,
+    pub dump: Option<PathBuf>,
+    pub replace: Option<PathBuf>,
+    /// As typed, for OpenCL, and split into words, for NVRTC.
+    pub build_options: Option<(String, Vec<String>)>,
     pub run: Option<Run>,
 }
+
+/// The variables that make [`Settings::needs_sources`] true, for where there is no time to parse all.
+pub const NEED_SOURCES: [&str; 3] = ["GPU_TRACE_DUMP", "GPU_TRACE_REPLACE", "GPU_TRACE_BUILD_OPTIONS"];
 
 type Apply = fn(&mut Settings, &Value) -> Result<(), String>;
 
@@ -93,6 +100,38 @@ pub const OPTIONS: &[Opt] = &[
         shapes_log: false,
         apply: |settings, value| value.folder().map(|folder| settings.record = Some(folder)),
     },
+    Opt {
+        flag: "dump",
+        short: None,
+        variable: "GPU_TRACE_DUMP",
+        value_name: "DIR",
+        help: "Write each program's source, options, build logs and binaries into this folder",
+        shapes_log: false,
+        apply: |settings, value| value.folder().map(|folder| settings.dump = Some(folder)),
+    },
+    Opt {
+        flag: "replace",
+        short: None,
+        variable: "GPU_TRACE_REPLACE",
+        value_name: "DIR",
+        help: "Build the sources and PTX that you have edited in this dump, instead of the program's own",
+        shapes_log: false,
+        apply: |settings, value| value.folder().map(|folder| settings.replace = Some(folder)),
+    },
+    Opt {
+        flag: "build-options",
+        short: None,
+        variable: "GPU_TRACE_BUILD_OPTIONS",
+        value_name: "TEXT",
+        help: "Append these options to every build of OpenCL or NVRTC source",
+        shapes_log: false,
+        apply: |settings, value| {
+            let text = value.text().trim().to_owned();
+            let words = shlex::split(&text).ok_or("it has an unclosed quote")?;
+            settings.build_options = (!words.is_empty()).then_some((text, words));
+            Ok(())
+        },
+    },
 ];
 
 /// An option's value as it was typed, and the folder that a path in it starts from.
@@ -157,13 +196,33 @@ impl Settings {
             Output::File(pattern) => Some(&pattern.0),
             _ => None,
         };
-        let paths = [("GPU_TRACE_OUTPUT", output), ("GPU_TRACE_RECORD", self.record.as_ref())];
+        let paths = [
+            ("GPU_TRACE_OUTPUT", output),
+            ("GPU_TRACE_RECORD", self.record.as_ref()),
+            ("GPU_TRACE_DUMP", self.dump.as_ref()),
+            ("GPU_TRACE_REPLACE", self.replace.as_ref()),
+        ];
         paths.into_iter().filter_map(|(variable, path)| Some((variable, path?.as_path())))
     }
 
     /// Nothing is asked for.
     pub fn is_idle(&self) -> bool {
-        self.topics() == Topics::NONE && self.record.is_none()
+        self.topics() == Topics::NONE && self.record.is_none() && !self.needs_sources()
+    }
+
+    /// Builds may give other code than the program asked for.
+    pub fn alters_builds(&self) -> bool {
+        self.replace.is_some() || self.build_options.is_some()
+    }
+
+    /// A program that takes binaries from its cache would defeat what is asked for.
+    pub fn needs_sources(&self) -> bool {
+        self.dump.is_some() || self.alters_builds()
+    }
+
+    /// Whether the live log or a recording has use for `topic`.
+    pub fn wants(&self, topic: Topic) -> bool {
+        self.record.is_some() || self.topics().has(topic)
     }
 
     pub fn topics(&self) -> Topics {

@@ -24,10 +24,11 @@ pub enum Tag {
     Text,
     /// As `Text`.
     Bytes,
-    /// Values follow up to an `End`.
+    /// Values follow up to an `End`. If the number is one, they are keys and values in turn.
     List,
-    /// Keys and values follow in turn, up to an `End`.
-    Map,
+    /// The number is twice a kernel's id, plus one for a launch. Its handle follows, and for a
+    /// launch a list of arguments: bytes, a handle, an address, the size of local memory, or -1 if unset.
+    Kernel,
     /// The number is how many items were left out.
     End,
     /// The number is a struct; a value follows for each member.
@@ -41,8 +42,8 @@ pub enum Tag {
 const TAGS: [Tag; 16] = {
     use Tag::*;
     [
-        Unsigned, Negative, Address, Unread, Float32, Float64, Handle, Constant, Text, Bytes, List, Map, End, Struct,
-        Change, Version,
+        Unsigned, Negative, Address, Unread, Float32, Float64, Handle, Constant, Text, Bytes, List, Kernel, End,
+        Struct, Change, Version,
     ]
 };
 

@@ -35,6 +35,7 @@ impl TryFrom<String> for BlobId {
     }
 }
 
+#[derive(Clone)]
 pub struct Blobs {
     pub folder: PathBuf,
 }

@@ -1,19 +1,22 @@
 //! Opens a recording, and merges its lanes into one sequence.
 
 use super::stream::Stream;
-use super::{BlobId, Blobs, LANE_PREFIX, LOST, MANIFEST, Manifest, VERSION};
+use super::{BlobId, Blobs, KERNELS, LANE_PREFIX, LOST, MANIFEST, Manifest, VERSION};
+use crate::kernel::{Kernel, KernelId};
 use crate::record::Entry;
+use crate::render::Store;
 use anyhow::{Context, Result, bail, ensure};
 use gputrace_api::Dictionary;
 use serde::Deserialize;
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
-use std::collections::{BinaryHeap, HashSet};
+use std::collections::{BinaryHeap, HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 pub struct Recording {
-    pub blobs: Blobs,
+    blobs: Blobs,
     pub dictionaries: Vec<(BlobId, Dictionary)>,
     pub processes: Vec<Process>,
     /// What is missing or unusual, for the user to be told.
@@ -25,6 +28,18 @@ pub struct Process {
     /// Index into [`Recording::dictionaries`].
     pub dictionary: usize,
     folder: PathBuf,
+    blobs: Blobs,
+    kernels: HashMap<KernelId, Kernel>,
+}
+
+impl Store for Process {
+    fn blob(&self, id: BlobId) -> Option<Cow<'_, [u8]>> {
+        self.blobs.read(id).ok().map(Cow::Owned)
+    }
+
+    fn kernel(&self, id: KernelId) -> Option<&Kernel> {
+        self.kernels.get(&id)
+    }
 }
 
 fn sorted_children(folder: &Path) -> Result<Vec<PathBuf>> {
@@ -77,7 +92,17 @@ impl Recording {
                 self.dictionaries.len() - 1
             }
         };
-        self.processes.push(Process { manifest, dictionary, folder: folder.into() });
+        // Without its line, a kernel is shown by its handle.
+        let lines = fs::read(folder.join(KERNELS)).unwrap_or_default();
+        let described = lines.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
+        let kernels = described.map(|(id, description)| (id, Kernel::new(description))).collect();
+        self.processes.push(Process {
+            manifest,
+            dictionary,
+            folder: folder.into(),
+            blobs: self.blobs.clone(),
+            kernels,
+        });
         Ok(())
     }
 

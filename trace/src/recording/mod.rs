@@ -19,6 +19,8 @@ pub const VERSION: u32 = 1;
 pub const MANIFEST: &str = "process.json";
 /// The count of calls that could not be written, in eight bytes.
 pub const LOST: &str = "lost";
+/// A line of JSON for each kernel: its id and its [`crate::kernel::Description`].
+pub const KERNELS: &str = "kernels.jsonl";
 pub const LANE_PREFIX: &str = "lane-";
 
 #[derive(Serialize, Deserialize)]

@@ -1,8 +1,9 @@
 //! A call's line, and the line for its failure.
 
+use super::Store;
 use super::out::{BOLD, DIM, Out, RED, YELLOW};
-use super::value::{Values, constant, key, separator};
-use crate::record::wire::{Damaged, Tag};
+use super::value::{Values, constant};
+use crate::record::wire::Damaged;
 use crate::record::{Call, Entry, Outcome};
 use gputrace_api::{Dictionary, FunctionNames};
 
@@ -11,6 +12,7 @@ pub struct Line<'a> {
     pub call: &'a Call<'a>,
     pub names: &'a FunctionNames,
     pub dictionary: &'a Dictionary,
+    pub store: &'a dyn Store,
 }
 
 impl<'a> Line<'a> {
@@ -64,21 +66,10 @@ impl<'a> Line<'a> {
         out.either("", ",\"function\":");
         out.styled(BOLD, |out| out.word(|out| out.name(&self.names.name)));
         out.either("(", ",\"args\":{");
-        let mut values = Values::new(self.call.values, self.dictionary);
-        for (at, param) in self.names.params.iter().enumerate() {
-            separator(at, out);
-            let is_output = self.names.outputs.checked_shr(at as u32).is_some_and(|outputs| outputs & 1 == 1);
-            let tag = values.reader.peek();
-            // In text, a handle's name says what it is.
-            if JSON || is_output || tag != Some(Tag::Handle) {
-                key(param, out);
-            }
-            if is_output && tag != Some(Tag::Unread) {
-                out.either(">", "");
-            }
-            values.next(out)?;
-        }
+        let mut values = Values::new(self.call.values, self.dictionary, self.store);
+        values.members(&self.names.params, self.names.outputs, out)?;
         out.either(")", "}");
+        values.kernels(out)?;
         Ok(values)
     }
 

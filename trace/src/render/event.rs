@@ -1,14 +1,14 @@
 //! The lines for events.
 
-use super::BlobSource;
+use super::Store;
 use super::out::{DIM, Out, RED, YELLOW};
-use crate::event::{Build, Event, ProcessInfo, Source};
+use crate::event::{Build, BuildLog, Event, Image, ProcessInfo, Source};
 use crate::record::Entry;
 use serde_json::Value;
 
-pub fn render<const JSON: bool>(entry: &Entry, event: &Event, blobs: BlobSource, out: &mut Out<JSON>) {
+pub fn render<const JSON: bool>(entry: &Entry, event: &Event, store: &dyn Store, out: &mut Out<JSON>) {
     let content = match event {
-        Event::Source(source) => blobs(source.id),
+        Event::Source(source) => store.blob(source.id),
         _ => None,
     };
     if JSON {
@@ -19,6 +19,7 @@ pub fn render<const JSON: bool>(entry: &Entry, event: &Event, blobs: BlobSource,
     match event {
         Event::Process(info) => process(info, out),
         Event::Source(info) => source(info, content.as_deref(), out),
+        Event::Image(info) => image(info, out),
         Event::Build(info) => build(info, out),
         Event::Notice { message } => {
             out.styled(YELLOW, |out| out.put("note: "));
@@ -43,12 +44,11 @@ fn line<const JSON: bool>(text: &str, out: &mut Out<JSON>) {
     out.put("\n");
 }
 
-/// Someone else's lines, each behind a margin so that none can pass for one of the log's own.
-fn block<const JSON: bool>(text: &str, numbered: bool, out: &mut Out<JSON>) {
-    for (number, text) in (1..).zip(text.trim_end().lines()) {
-        out.styled(DIM, |out| if numbered { out.format(format_args!("{number:6} | ")) } else { out.put("       | ") });
-        line(text, out);
-    }
+/// Someone else's line, behind a margin so that it cannot pass for one of the log's own.
+fn quote<const JSON: bool>(number: Option<usize>, text: &str, out: &mut Out<JSON>) {
+    let number = number.map(|number| number.to_string()).unwrap_or_default();
+    out.styled(DIM, |out| out.format(format_args!("{number:>6} | ")));
+    line(text, out);
 }
 
 fn process<const JSON: bool>(info: &ProcessInfo, out: &mut Out<JSON>) {
@@ -60,8 +60,34 @@ fn source<const JSON: bool>(source: &Source, text: Option<&[u8]>, out: &mut Out<
     let name = source.name.as_ref().map(|name| format!(" {name:?}")).unwrap_or_default();
     line(&format!("{} source{name} of {} (id {}):", source.language, source.object, source.id), out);
     match text {
-        Some(text) => block(&String::from_utf8_lossy(text), true, out),
-        None => block("(missing from the recording)", false, out),
+        Some(text) => (1..)
+            .zip(String::from_utf8_lossy(text).trim_end().lines())
+            .for_each(|(number, text)| quote(Some(number), text, out)),
+        None => quote(None, "(missing from the recording)", out),
+    }
+}
+
+fn image<const JSON: bool>(image: &Image, out: &mut Out<JSON>) {
+    let format = image.format.as_deref().unwrap_or("unrecognised image");
+    let size = image.size.map(|size| format!(" of {size} bytes")).unwrap_or_default();
+    let holds =
+        if image.architectures.is_empty() { String::new() } else { format!(": {}", image.architectures.join(", ")) };
+    line(
+        &format!("{format}{size} for {}, from {}{holds}", image.object, image.origin.as_deref().unwrap_or("memory")),
+        out,
+    );
+}
+
+fn build_log<const JSON: bool>(log: &BuildLog, out: &mut Out<JSON>) {
+    for (at, message) in log.text.trim_end().lines().enumerate() {
+        quote(None, message, out);
+        let Some(excerpt) = log.excerpts.iter().find(|excerpt| excerpt.after == at) else { continue };
+        quote(Some(excerpt.line), &excerpt.text, out);
+        // Columns count bytes, and a tab must be as wide here as above.
+        if let Some(before) = excerpt.column.and_then(|column| excerpt.text.get(..column.checked_sub(1)?)) {
+            let indent: String = before.chars().map(|c| if c == '\t' { c } else { ' ' }).collect();
+            quote(None, &(indent + "^"), out);
+        }
     }
 }
 
@@ -74,13 +100,15 @@ fn build<const JSON: bool>(build: &Build, out: &mut Out<JSON>) {
     }
     out.put(" in ");
     out.duration(build.duration_ns);
-    out.put(", options ");
-    out.quoted(build.options.as_bytes(), false);
+    if !build.options.is_empty() {
+        out.put(", options ");
+        out.quoted(build.options.as_bytes(), false);
+    }
     out.put("\n");
     for log in &build.logs {
         if let Some(device) = &log.device {
             line(&format!("    log for {device}:"), out);
         }
-        block(&log.text, false, out);
+        build_log(log, out);
     }
 }

@@ -2,10 +2,12 @@
 
 mod call;
 mod event;
+mod kernel;
 mod out;
 mod value;
 
 use crate::event::Event;
+use crate::kernel::{Kernel, KernelId};
 use crate::options::{Format, Settings, Topic, Topics};
 use crate::record::wire::Damaged;
 use crate::record::{Body, Call, Entry};
@@ -14,8 +16,11 @@ use gputrace_api::{Dictionary, FunctionId};
 use out::Out;
 use std::borrow::Cow;
 
-/// Finds the content that an event refers to.
-pub type BlobSource<'a> = &'a dyn Fn(BlobId) -> Option<Cow<'a, [u8]>>;
+/// Has what a process's records refer to.
+pub trait Store {
+    fn blob(&self, id: BlobId) -> Option<Cow<'_, [u8]>>;
+    fn kernel(&self, id: KernelId) -> Option<&Kernel>;
+}
 
 pub struct Log<'a> {
     dictionary: &'a Dictionary,
@@ -43,31 +48,37 @@ impl<'a> Log<'a> {
     }
 
     /// Appends the whole lines, if any, that the settings ask for.
-    pub fn render(&self, entry: &Entry, blobs: BlobSource, lines: &mut Vec<u8>) -> Result<(), Damaged> {
+    pub fn render(&self, entry: &Entry, store: &dyn Store, lines: &mut Vec<u8>) -> Result<(), Damaged> {
         let start = lines.len();
         let result = match self.format {
-            Format::Text => self.entry(entry, blobs, &mut Out::<false> { bytes: lines, colour: self.colour }),
-            Format::Json => self.entry(entry, blobs, &mut Out::<true> { bytes: lines, colour: false }),
+            Format::Text => self.entry(entry, store, &mut Out::<false> { bytes: lines, colour: self.colour }),
+            Format::Json => self.entry(entry, store, &mut Out::<true> { bytes: lines, colour: false }),
         };
         result.inspect_err(|_| lines.truncate(start))
     }
 
-    fn entry<const JSON: bool>(&self, entry: &Entry, blobs: BlobSource, out: &mut Out<JSON>) -> Result<(), Damaged> {
+    fn entry<const JSON: bool>(&self, entry: &Entry, store: &dyn Store, out: &mut Out<JSON>) -> Result<(), Damaged> {
         match entry.body {
-            Body::Call(call) => self.call(entry, &call, out),
+            Body::Call(call) => self.call(entry, &call, store, out),
             Body::Event(json) => {
                 let event: Event = serde_json::from_slice(json).map_err(|_| Damaged)?;
                 if self.prints_event(&event) {
-                    event::render(entry, &event, blobs, out);
+                    event::render(entry, &event, store, out);
                 }
                 Ok(())
             }
         }
     }
 
-    fn call<const JSON: bool>(&self, entry: &Entry, call: &Call, out: &mut Out<JSON>) -> Result<(), Damaged> {
+    fn call<const JSON: bool>(
+        &self,
+        entry: &Entry,
+        call: &Call,
+        store: &dyn Store,
+        out: &mut Out<JSON>,
+    ) -> Result<(), Damaged> {
         let names = self.dictionary.functions.get(usize::from(call.function)).ok_or(Damaged)?;
-        let line = call::Line { entry, call, names, dictionary: self.dictionary };
+        let line = call::Line { entry, call, names, dictionary: self.dictionary, store };
         let errors = self.topics.has(Topic::Errors);
         // A call that never returned is where the program hung or died, so `errors` shows it too.
         if self.prints_calls_of(call.function) || (errors && call.end.is_none()) {
@@ -82,7 +93,7 @@ impl<'a> Log<'a> {
     fn prints_event(&self, event: &Event) -> bool {
         match event {
             Event::Process(_) => self.topics.has(Topic::Calls),
-            Event::Source(_) => self.topics.has(Topic::Source),
+            Event::Source(_) | Event::Image(_) => self.topics.has(Topic::Source),
             Event::Build(build) => {
                 self.topics.has(Topic::Build) || (!build.succeeded && self.topics.has(Topic::Errors))
             }

@@ -1,5 +1,7 @@
 //! Renders one encoded value.
 
+use super::Store;
+use super::kernel::Mention;
 use super::out::Out;
 use crate::record::wire::{Damaged, Handle, Reader, Tag};
 use gputrace_api::{ConstantSet, Dictionary};
@@ -10,12 +12,73 @@ const MAX_DEPTH: u8 = 16;
 pub struct Values<'a> {
     pub reader: Reader<'a>,
     dictionary: &'a Dictionary,
+    pub(super) store: &'a dyn Store,
     depth: u8,
+    /// The last kernel that the call has named, and for JSON all of them.
+    pub(super) mention: Option<Mention<'a>>,
+    pub(super) mentions: Vec<Mention<'a>>,
+    pub(super) launched: bool,
 }
 
 impl<'a> Values<'a> {
-    pub fn new(bytes: &'a [u8], dictionary: &'a Dictionary) -> Self {
-        Values { reader: Reader(bytes), dictionary, depth: 0 }
+    pub fn new(bytes: &'a [u8], dictionary: &'a Dictionary, store: &'a dyn Store) -> Self {
+        Values {
+            reader: Reader(bytes),
+            dictionary,
+            store,
+            depth: 0,
+            mention: None,
+            mentions: Vec::new(),
+            launched: false,
+        }
+    }
+
+    /// A call's arguments, or a struct's fields. Bit `n` of `outputs` marks the `n`th as an output.
+    pub fn members<const JSON: bool>(
+        &mut self,
+        names: &[String],
+        outputs: u32,
+        out: &mut Out<JSON>,
+    ) -> Result<(), Damaged> {
+        let (mut members, mut index) = (names.iter().enumerate(), None);
+        while let Some((at, name)) = members.next() {
+            // A launch has shown what these point to.
+            if !JSON && self.launched && matches!(name.as_str(), "kernelParams" | "extra") {
+                self.reader.head()?;
+                continue;
+            }
+            separator(at, out);
+            if !JSON && let Some(stem) = name.strip_suffix("DimX").filter(|_| members.len() >= 2) {
+                members.nth(1);
+                self.dimensions(stem, out)?;
+                continue;
+            }
+            let is_output = outputs.checked_shr(at as u32).is_some_and(|outputs| outputs & 1 == 1);
+            let tag = self.reader.peek();
+            // Among a call's arguments in text, a handle's name says what it is.
+            if JSON || is_output || self.depth > 0 || !matches!(tag, Some(Tag::Handle | Tag::Kernel)) {
+                key(name, out);
+            }
+            if is_output && tag != Some(Tag::Unread) {
+                out.either(">", "");
+            }
+            match (self.mention, name.as_str()) {
+                (Some(mention), "arg_index") => index = self.argument_index(mention, out)?,
+                (Some(mention), "arg_value") if let Some(index) = index => self.argument_value(mention, index, out)?,
+                _ => self.next(out)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn dimensions<const JSON: bool>(&mut self, name: &str, out: &mut Out<JSON>) -> Result<(), Damaged> {
+        key(name, out);
+        for opening in ["(", ",", ","] {
+            out.put(opening);
+            self.next(out)?;
+        }
+        out.put(")");
+        Ok(())
     }
 
     pub fn next<const JSON: bool>(&mut self, out: &mut Out<JSON>) -> Result<(), Damaged> {
@@ -45,7 +108,7 @@ impl<'a> Values<'a> {
                 out.word(|out| out.format(format_args!("{}.{}.{}", number >> 22, number >> 12 & 1023, number & 4095)))
             }
             Tag::End => return Err(Damaged),
-            Tag::List | Tag::Map | Tag::Struct | Tag::Change => {
+            Tag::List | Tag::Kernel | Tag::Struct | Tag::Change => {
                 self.depth = Some(self.depth + 1).filter(|&depth| depth <= MAX_DEPTH).ok_or(Damaged)?;
                 self.nested(tag, number, out)?;
                 self.depth -= 1;
@@ -58,11 +121,7 @@ impl<'a> Values<'a> {
         match tag {
             Tag::Struct => {
                 out.put("{");
-                for (at, member) in self.dictionary.structs.get(number as usize).ok_or(Damaged)?.iter().enumerate() {
-                    separator(at, out);
-                    key(member, out);
-                    self.next(out)?;
-                }
+                self.members(self.dictionary.structs.get(number as usize).ok_or(Damaged)?, 0, out)?;
                 out.put("}");
             }
             Tag::Change => {
@@ -72,7 +131,8 @@ impl<'a> Values<'a> {
                 self.next(out)?;
                 out.either("", "}");
             }
-            _ => self.items(tag == Tag::Map, out)?,
+            Tag::Kernel => self.kernel(number, out)?,
+            _ => self.items(number == 1, out)?,
         }
         Ok(())
     }
@@ -112,19 +172,19 @@ pub fn separator<const JSON: bool>(index: usize, out: &mut Out<JSON>) {
 }
 
 #[inline]
-pub fn key<const JSON: bool>(name: &str, out: &mut Out<JSON>) {
+fn key<const JSON: bool>(name: &str, out: &mut Out<JSON>) {
     out.word(|out| out.name(name));
     out.either("=", ":");
 }
 
 /// JSON has no number for NaN or infinity, so there they are strings.
-fn float<const JSON: bool>(value: impl std::fmt::Debug + Into<f64> + Copy, out: &mut Out<JSON>) {
+pub fn float<const JSON: bool>(value: impl std::fmt::Debug + Into<f64> + Copy, out: &mut Out<JSON>) {
     let write = |out: &mut Out<JSON>| out.format(format_args!("{value:?}"));
     if value.into().is_finite() { write(out) } else { out.word(write) }
 }
 
 /// Bytes of an integer's size read as one, with its leading zeros; any others in memory order.
-fn bytes<const JSON: bool>(content: &[u8], cut: bool, out: &mut Out<JSON>) {
+pub fn bytes<const JSON: bool>(content: &[u8], cut: bool, out: &mut Out<JSON>) {
     out.word(|out| {
         if matches!(content.len(), 1 | 2 | 4 | 8) && !cut {
             out.put("0x");

@@ -1,0 +1,86 @@
+//! A real library, for queries of gputrace's own. They are made under the thread's guard, so they
+//! are not traced.
+
+use crate::route::object::{self, Object};
+use crate::route::symbols::Symbol;
+use crate::route::{scope, thunks};
+use gputrace_trace::image::until_nul;
+
+/// The library that holds this address.
+#[derive(Clone, Copy)]
+pub struct Driver(pub usize);
+
+/// Gives the driver's function `$name` as a closure that returns its status, or `None` if it has none.
+/// Each use must follow the vendor's prototype, and pass what the function is documented to take.
+macro_rules! function {
+    ($driver:expr, $name:expr, $params:tt) => {
+        function!($driver, $name, $params -> i32)
+    };
+    ($driver:expr, $name:expr, ($($param:ident: $ty:ty),*) -> $result:ty) => {
+        $driver.find($name).map(|address| {
+            // SAFETY: see the macro.
+            move |$($param: $ty),*| unsafe {
+                std::mem::transmute::<usize, unsafe extern "C" fn($($ty),*) -> $result>(address)($($param),*)
+            }
+        })
+    };
+}
+pub(crate) use function;
+
+impl Driver {
+    pub fn find(self, name: &str) -> Option<usize> {
+        let symbol = Symbol::find(name.as_bytes())?;
+        // An OpenCL vendor exports nothing, and a wrapper may not have every function.
+        object::definition_beside(self.0, symbol.name())
+            .or_else(|| thunks::target_in(symbol, &Object::at(self.0)?))
+            .or_else(|| scope::local(symbol, self.0))
+    }
+
+    /// The output of an NVRTC or nvJitLink getter, whose size comes from the getter `{name}Size`.
+    pub fn output(self, name: &str, handle: u64) -> Option<Vec<u8>> {
+        let mut size = 0;
+        ok(function!(self, &format!("{name}Size"), (handle: u64, size: &mut usize))?(handle, &mut size))?;
+        // Some logs are a terminator longer than they are said to be.
+        let mut output = vec![0; size + 1];
+        ok(function!(self, name, (handle: u64, output: *mut u8))?(handle, output.as_mut_ptr()))?;
+        output.truncate(size);
+        Some(output).filter(|output| !output.is_empty())
+    }
+
+    /// The result of a `clGet*Info` on one object.
+    pub fn info(self, name: &str, object: u64, key: u32) -> Option<Vec<u8>> {
+        let get = function!(self, name, (object: u64, key: u32, size: usize, value: *mut u8, size_ret: *mut usize))?;
+        query(|size, value, size_ret| get(object, key, size, value, size_ret))
+    }
+
+    /// The same for one on an object and a device, or a kernel and an argument's index.
+    pub fn info_for(self, name: &str) -> Option<impl Fn(u64, u64, u32) -> Option<Vec<u8>> + use<>> {
+        let get = function!(self, name, (object: u64, which: u64, key: u32, size: usize, value: *mut u8, size_ret: *mut usize))?;
+        Some(move |object, which, key| query(|size, value, size_ret| get(object, which, key, size, value, size_ret)))
+    }
+}
+
+pub fn ok(status: i32) -> Option<()> {
+    (status == 0).then_some(())
+}
+
+/// Asks OpenCL for a result's size, and then for the result.
+pub fn query(ask: impl Fn(usize, *mut u8, *mut usize) -> i32) -> Option<Vec<u8>> {
+    let mut size = 0;
+    ok(ask(0, std::ptr::null_mut(), &mut size))?;
+    let mut result = vec![0; size];
+    (size == 0 || ask(size, result.as_mut_ptr(), std::ptr::null_mut()) == 0).then_some(result)
+}
+
+/// A driver's text, up to its terminator.
+pub fn text_of(bytes: impl AsRef<[u8]>) -> String {
+    String::from_utf8_lossy(until_nul(bytes.as_ref())).into()
+}
+
+pub fn words_of(bytes: impl AsRef<[u8]>) -> Vec<u64> {
+    bytes.as_ref().as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect()
+}
+
+pub fn terminated(text: &[u8]) -> Vec<u8> {
+    [text, &[0]].concat()
+}

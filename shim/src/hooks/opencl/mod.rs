@@ -1,0 +1,89 @@
+//! OpenCL's programs and kernels.
+
+pub mod builds;
+pub mod disguise;
+pub mod kernels;
+pub mod programs;
+
+use super::Hooked;
+use crate::call::Call;
+use crate::driver::{Driver, function, ok, words_of};
+use crate::shared::Shared;
+use gputrace_trace::kernel::KernelId;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+const CL_INVALID_VALUE: i32 = -30;
+const CL_PROGRAM_CONTEXT: u32 = 0x1161;
+const CL_PROGRAM_DEVICES: u32 = 0x1163;
+const CL_PROGRAM_SOURCE: u32 = 0x1164;
+const CL_PROGRAM_BINARY_SIZES: u32 = 0x1165;
+const CL_PROGRAM_BINARIES: u32 = 0x1166;
+
+/// Kept until the driver reuses the handle, as a program outlives its last release in its kernels.
+#[derive(Default)]
+pub struct Program {
+    /// As the program gave it.
+    source: Option<Vec<u8>>,
+    /// The edit that the driver got instead.
+    replacement: Option<&'static [u8]>,
+    /// Its folder in a dump.
+    folder: Option<String>,
+    built: Shared<Built>,
+}
+
+/// Of the last build.
+#[derive(Default)]
+struct Built {
+    /// As the program gave them, if the driver got others.
+    options: Option<Option<String>>,
+    /// The program did not ask for the argument names that it was built with.
+    has_added_names: bool,
+    /// Its code is not what the program asked for.
+    is_altered: bool,
+    /// The binaries that it would have had, once they are known.
+    original_binaries: Option<Vec<Vec<u8>>>,
+    /// It can be built again by one `clBuildProgram`.
+    is_whole: bool,
+    kernels: HashMap<String, KernelId>,
+}
+
+impl Hooked<'_> {
+    fn program(&self, handle: u64) -> Option<Arc<Program>> {
+        self.state().programs.get(&handle)
+    }
+
+    /// The handles that the driver has put in an output array.
+    pub(super) fn filled(&self, array: &str) -> Vec<u64> {
+        let count = self
+            .call
+            .plan()
+            .filled
+            .and_then(|(_, count)| self.memory().read(self.call.capture.arguments.get(count), 4));
+        let count = count.map_or(0, |count| crate::capture::memory::unsigned(&count, 4));
+        self.memory().words(self.arg(array), count.min(self.arg("num_entries num_kernels")))
+    }
+}
+
+fn devices_of(driver: Driver, program: u64) -> Vec<u64> {
+    words_of(driver.info("clGetProgramInfo", program, CL_PROGRAM_DEVICES).unwrap_or_default())
+}
+
+/// One for each of the program's devices.
+fn binaries_of(driver: Driver, program: u64) -> Option<Vec<Vec<u8>>> {
+    let sizes = words_of(driver.info("clGetProgramInfo", program, CL_PROGRAM_BINARY_SIZES)?);
+    let mut binaries: Vec<_> = sizes.into_iter().map(|size| vec![0; size as usize]).collect();
+    let mut pointers: Vec<_> = binaries.iter_mut().map(|binary| binary.as_mut_ptr()).collect();
+    let get = function!(driver, "clGetProgramInfo", (program: u64, key: u32, size: usize, value: *mut *mut u8, size_ret: usize))?;
+    ok(get(program, CL_PROGRAM_BINARIES, 8 * pointers.len(), pointers.as_mut_ptr(), 0)).map(|()| binaries)
+}
+
+/// `CL_INVALID_VALUE` from a query of a platform or device is routine if the driver does not know the
+/// query, and a bug if the buffer is too small. Asking for the size alone tells which.
+pub fn is_unsupported_query(call: &Call, code: i32) -> bool {
+    let (function, arguments) = (call.plan().function, &call.capture.arguments);
+    let ([object, key, _, value, _], CL_INVALID_VALUE) = (&function.params[..], code) else { return true };
+    let get = function!(Driver(call.capture.target), &function.name, (object: u64, key: u32, size: usize, value: usize, size_ret: &mut usize));
+    arguments.get(value) == 0
+        || get.is_none_or(|get| get(arguments.get(object), arguments.get(key) as u32, 0, 0, &mut 0) != 0)
+}

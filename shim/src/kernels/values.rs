@@ -1,0 +1,86 @@
+//! The arguments that are set on an OpenCL kernel, kept for its launches to show.
+//!
+//! OpenCL lets one thread at a time set them. They are atomic so that a program that breaks that
+//! rule gets a wrong line, and nothing worse.
+
+use crate::capture::memory::{Memory, unsigned};
+use gputrace_trace::record::wire::{Tag, Writer};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// Enough for the widest vector, `double16`.
+const WORDS: usize = 16;
+
+const UNSET: u64 = 0;
+const BYTES: u64 = 1;
+/// A size with no value: local memory, or a NULL buffer.
+const SIZE_ALONE: u64 = 2;
+const ADDRESS: u64 = 3;
+
+#[derive(Default)]
+struct Value {
+    /// Four times the size, plus one of the constants above.
+    state: AtomicU64,
+    words: [AtomicU64; WORDS],
+}
+
+pub struct Values(Box<[Value]>);
+
+impl Values {
+    /// Uses `old`, which was that of an earlier kernel at the same address, if it is large enough.
+    /// They are never freed, as nothing says when a kernel is gone.
+    pub fn fresh(count: usize, old: Option<&'static Values>) -> &'static Values {
+        let new = || &*Box::leak(Box::new(Values((0..count.next_power_of_two()).map(|_| Value::default()).collect())));
+        let values = old.filter(|old| old.0.len() >= count).unwrap_or_else(new);
+        values.0.iter().for_each(|value| value.state.store(UNSET, Relaxed));
+        values
+    }
+
+    pub fn copy_from(&self, other: &Values) {
+        for (to, from) in self.0.iter().zip(&other.0) {
+            to.words
+                .iter()
+                .zip(&from.words)
+                .chain([(&to.state, &from.state)])
+                .for_each(|(to, from)| to.store(from.load(Relaxed), Relaxed));
+        }
+    }
+
+    /// `size` is `None` for a shared pointer, which is then `pointer` itself.
+    #[inline(always)]
+    pub fn set(&self, index: usize, size: Option<u64>, pointer: u64, memory: Memory) -> Option<()> {
+        let value = self.0.get(index)?;
+        let Some(size) = size else {
+            value.words[0].store(pointer, Relaxed);
+            value.state.store(ADDRESS, Relaxed);
+            return Some(());
+        };
+        value.state.store(size << 2 | if pointer == 0 { SIZE_ALONE } else { BYTES }, Relaxed);
+        let bytes = memory.read(pointer, (size as usize).min(8 * WORDS))?;
+        if let 4 | 8 = size {
+            value.words[0].store(unsigned(&bytes, size as usize), Relaxed);
+            return Some(());
+        }
+        for (word, piece) in value.words.iter().zip(bytes.chunks(8)) {
+            word.store(piece.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)), Relaxed);
+        }
+        Some(())
+    }
+
+    /// `bytes` writes an argument's bytes, given the first of them and their whole size.
+    #[inline]
+    pub fn write(&self, index: usize, is_local: bool, out: &mut Writer, bytes: impl FnOnce(&mut Writer, &[u8], usize)) {
+        let Some(value) = self.0.get(index) else { return out.signed(-1) };
+        let state = value.state.load(Relaxed);
+        match (state & 3, (state >> 2) as usize) {
+            (UNSET, _) => out.signed(-1),
+            (SIZE_ALONE, size) if is_local || size != 8 => out.head(Tag::Unsigned, size as u64),
+            (SIZE_ALONE, _) => out.head(Tag::Address, 0),
+            (ADDRESS, _) => out.head(Tag::Address, value.words[0].load(Relaxed)),
+            (_, size @ ..=8) => bytes(out, &value.words[0].load(Relaxed).to_le_bytes()[..size], size),
+            (_, size) => {
+                let words = value.words.each_ref().map(|word| word.load(Relaxed).to_le_bytes());
+                bytes(out, &words.as_flattened()[..size.min(8 * WORDS)], size);
+            }
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What is known of a kernel. It is described once, and launches refer to it by number.
+
+mod declaration;
+mod scalar;
+
+pub use declaration::{add_declared, demangle, without_comments};
+pub use scalar::{Class, Scalar};
+
+use once_cell::race::OnceBox;
+use serde::{Deserialize, Serialize};
+
+/// Numbers a process's descriptions.
+pub type KernelId = u32;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Description {
+    /// As the driver knows it: mangled, for C++. Empty for a graph.
+    pub symbol: String,
+    /// `None` if not even their sizes are known.
+    pub params: Option<Vec<Param>>,
+    /// For a graph or a command buffer: its kernels, and how often it holds each.
+    pub holds: Vec<(KernelId, u32)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Param {
+    pub name: Option<String>,
+    /// In C, or in PTX with a leading dot.
+    pub ty: Option<String>,
+    /// In CUDA's block of arguments. For OpenCL both are zero.
+    pub offset: u32,
+    pub size: u32,
+}
+
+pub struct Kernel {
+    pub description: Description,
+    signature: OnceBox<Signature>,
+}
+
+/// A description made readable. That takes demangling, so it is left until a line needs it.
+pub struct Signature {
+    pub name: String,
+    pub params: Vec<(Param, Option<Scalar>)>,
+}
+
+impl Kernel {
+    pub fn new(description: Description) -> Kernel {
+        Kernel { description, signature: OnceBox::new() }
+    }
+
+    pub fn signature(&self) -> &Signature {
+        self.signature.get_or_init(|| {
+            let Description { symbol, params, .. } = &self.description;
+            let mut params = params.clone().unwrap_or_default();
+            let (name, types) = demangle(symbol).unwrap_or((symbol.clone(), Vec::new()));
+            if types.len() == params.len() {
+                params.iter_mut().zip(types).for_each(|(param, ty)| param.declare(ty));
+            }
+            let typed = |param: Param| (param.clone(), param.ty.as_deref().and_then(Scalar::parse));
+            Box::new(Signature { name, params: params.into_iter().map(typed).collect() })
+        })
+    }
+}
+
+impl Param {
+    /// Takes a C type, unless that would trade a type that can be read for one that cannot.
+    fn declare(&mut self, ty: String) {
+        let fits = |ty: &str| Scalar::parse(ty).is_some_and(|scalar| scalar.size() == self.size as usize);
+        if fits(&ty) || !self.ty.as_deref().is_some_and(fits) {
+            self.ty = Some(ty);
+        }
+    }
+}
+
+/// The sizes that a mangled name alone gives, if every parameter is a number or a pointer.
+pub fn params_from_symbol(symbol: &str) -> Option<Vec<Param>> {
+    let mut end = 0u32;
+    let param = |ty: String| {
+        let size = Scalar::parse(&ty).filter(|scalar| scalar.lanes == 1)?.size() as u32;
+        end = end.next_multiple_of(size) + size;
+        Some(Param { name: None, ty: Some(ty), offset: end - size, size })
+    };
+    demangle(symbol)?.1.into_iter().map(param).collect()
+}
+
+impl Signature {
+    /// Without namespaces and template arguments.
+    pub fn short_name(&self) -> &str {
+        declaration::base_name(&self.name)
+    }
+}
