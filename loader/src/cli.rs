@@ -11,7 +11,8 @@ Examples:
   gputrace run -- ./app                          every call, failure and build
   gputrace run -t errors -- python train.py      failures only
   gputrace run --only %launch,%copy -- ./app     launches and copies
-  gputrace run --record rec -- ./app             record now, `gputrace show rec` later";
+  gputrace run --record rec -- ./app             record now, `gputrace show rec` later
+  gputrace run --dump src -- ./app               save its kernels, to edit and use with --replace src";
 
 fn option(option: &Opt) -> Arg {
     Arg::new(option.flag)

@@ -119,8 +119,10 @@ gpu_tests! {
 
     fn a_graph_launch_names_its_kernels() {
         let sandbox = Sandbox::default();
-        sandbox.nvcc("gpu/graph.cu", "");
+        // The driver has to compile this, and the argument's type comes from the compressed PTX.
+        sandbox.nvcc("gpu/graph.cu", "-arch=compute_75");
         let log = trace(&sandbox, &["./app"], &[]);
+        assert!(log.of_type("build")[0]["function"] == "cuLibraryLoadData" && log.of_type("build")[0]["succeeded"] == true);
         assert_eq!(arguments_of(&log, "add")[1], 2.0);
         let log = sandbox.gputrace("run --only %launch -- ./app").ok().stderr;
         assert!(log.contains("cuGraphLaunch(exec#1 {2× add, grow}, stream#1)") && log.contains("cuLaunchCooperativeKernel(grow<float>(0x"), "{log}");

@@ -21,6 +21,8 @@ use std::sync::Arc;
 const WRAPPER_MAGIC: usize = 0x4662_43b1;
 /// A larger image is passed on without being read whole.
 const MAX_SIZE: usize = 2 << 30;
+/// Hashing this much costs less than the driver's load of it.
+const SMALL: usize = 256 << 10;
 /// PTX that is larger than this, compressed or not, is not kept or read for its signatures.
 const MAX_SIGNATURE_PTX: [usize; 2] = [16 << 20, 256 << 10];
 
@@ -73,9 +75,11 @@ impl Input {
                 input.image = image::inspect(&InMemory(address));
                 // What the program has built itself is never a fatbin, and never inside a library.
                 let is_needed = |image: &&Image| {
+                    let is_worth_hashing = image.size <= SMALL || !thread.process.builds.products.lock().is_empty();
+                    let is_loose_cubin = image.format == Format::Cubin && input.origin.is_none();
                     thread.settings().needs_sources()
                         || image.format == Format::Ptx
-                        || (image.format == Format::Cubin && input.origin.is_none())
+                        || (is_loose_cubin && is_worth_hashing)
                 };
                 input.bytes = input
                     .image

@@ -40,6 +40,8 @@ pub struct Kernel {
 /// A description made readable. That takes demangling, so it is left until a line needs it.
 pub struct Signature {
     pub name: String,
+    /// For a line of text.
+    pub brief_name: String,
     pub params: Vec<(Param, Option<Scalar>)>,
 }
 
@@ -57,7 +59,8 @@ impl Kernel {
                 params.iter_mut().zip(types).for_each(|(param, ty)| param.declare(ty));
             }
             let typed = |param: Param| (param.clone(), param.ty.as_deref().and_then(Scalar::parse));
-            Box::new(Signature { name, params: params.into_iter().map(typed).collect() })
+            let brief_name = declaration::brief_name(&name.replace("(anonymous namespace)::", ""));
+            Box::new(Signature { name, brief_name, params: params.into_iter().map(typed).collect() })
         })
     }
 }

@@ -31,7 +31,7 @@ impl<'a> Values<'a> {
         if is_launch && !JSON {
             if let Some(kernel) = kernel {
                 out.bytes.truncate(start);
-                out.name(&kernel.signature().name);
+                out.escaped(kernel.signature().brief_name.as_bytes(), false);
             }
             out.put("(");
             self.arguments(kernel, 0, usize::MAX, out)?;
