@@ -31,7 +31,7 @@ pub fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
             libc::sigprocmask(libc::SIG_SETMASK, &mask, null_mut());
             Ok(())
         });
-        let mut witness = Witness::start(awaited);
+        let (mut witness, mut sent_to_group) = (Witness::start(awaited), 0u64);
         let mut child = command.spawn()?;
         let pid = child.id() as libc::pid_t;
         loop {
@@ -45,9 +45,12 @@ pub fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
             if signal < 0 || signal == libc::SIGCHLD {
                 continue;
             }
-            let went_to_group = witness.as_ref().is_some_and(|witness| witness.has_had(signal));
+            if let Some(had) = witness.as_ref().map(Witness::signals).filter(|&had| had != 0) {
+                (sent_to_group, witness) = (sent_to_group | had, Witness::start(awaited));
+            }
+            let went_to_group = sent_to_group >> (signal - 1) & 1 == 1;
             if went_to_group {
-                witness = Witness::start(awaited);
+                sent_to_group &= !(1 << (signal - 1));
                 // `timeout` signals its child and then the group, which the program would take as one.
                 libc::sigtimedwait(&only(signal), null_mut(), &zeroed());
             }
@@ -87,13 +90,14 @@ impl Witness {
         command.spawn().ok().map(Witness)
     }
 
-    fn has_had(&self, signal: i32) -> bool {
+    /// Those that it has had, with bit 0 for signal 1.
+    fn signals(&self) -> u64 {
         // The sender may still be on its way through the group.
         std::thread::sleep(Duration::from_millis(20));
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap_or_default();
         let pending =
             status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("ShdPnd:")?.trim(), 16).ok());
-        pending.is_some_and(|pending| pending >> (signal - 1) & 1 == 1)
+        pending.unwrap_or(0)
     }
 }
 

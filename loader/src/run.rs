@@ -131,7 +131,9 @@ fn conclude(run: &Run, settings: &Settings, edits: Option<Edits>, status: ExitSt
     if run.folder.exists() && !run.called_file().exists() {
         return remark(NO_CALL);
     }
-    for complaint in edits.iter().flat_map(|edits| edits.complaints(|folder| run.used_file(folder).exists())) {
+    for complaint in
+        edits.iter().flat_map(|edits| edits.complaints(|folder, stage| run.use_file(folder, stage).exists()))
+    {
         remark(&complaint);
     }
     if let Ok(line) = fs::read(run.buried_failure_file()) {

@@ -157,11 +157,15 @@ impl Call {
 
     #[cold]
     fn take_detour(&self) -> u64 {
-        let detour = self.detour.as_deref().expect("the caller has checked");
-        let result = detour
-            .answer
-            .map_or_else(|| self.forward(detour.target.unwrap_or(self.capture.target)), |code| self.refuse(code));
-        detour.originals.iter().rev().for_each(|&(param, value)| self.capture.arguments.set(param, value));
+        let (detour, arguments) = (self.detour.as_deref().expect("the caller has checked"), &self.capture.arguments);
+        if let Some(code) = detour.answer {
+            return self.refuse(code);
+        }
+        let originals: Vec<_> =
+            detour.rewrites.iter().map(|&(param, _)| (param, arguments.word(param.offset))).collect();
+        detour.rewrites.iter().for_each(|&(param, value)| arguments.set(param, value));
+        let result = self.forward(detour.target.unwrap_or(self.capture.target));
+        originals.into_iter().for_each(|(param, value)| arguments.set(param, value));
         result
     }
 

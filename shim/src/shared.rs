@@ -9,6 +9,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub struct Shared<T>(Mutex<T>);
 
 impl<T> Shared<T> {
+    pub fn new(value: T) -> Shared<T> {
+        Shared(Mutex::new(value))
+    }
+
     pub fn lock(&self) -> MutexGuard<'_, T> {
         // A panic has turned tracing off, so what it left behind no longer matters.
         self.0.lock().unwrap_or_else(PoisonError::into_inner)

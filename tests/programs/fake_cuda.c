@@ -41,15 +41,24 @@ int cuLibraryLoadFromFile(void **library) { return create(library); }
 int cuDeviceGetCount(int *count) { return *count = 1, 0; }
 int cuDeviceGetAttribute(int *value, int attribute) { return *value = attribute == 75 ? 9 : 0, 0; }
 int cuModuleGetFunction(void **function) { return create(function); }
+/* It gives the address of the last function again, as if that had been freed. */
+int cuModuleEnumerateFunctions(void **functions) { return *functions = (void *)objects, 0; }
+/* Any graph holds one kernel node, of that last function. */
+int cuGraphNodeGetType(void *node, int *type) { return *type = 0, 0; }
+int cuGraphKernelNodeGetParams(void *node, void **params) { return *params = (void *)objects, 0; }
+int cuGraphInstantiateWithFlags(void **exec) { return *exec = (void *)0x600, 0; }
 /* Always the same address, as an allocator would give. */
 int cuEventCreate(void **event, unsigned flags) { return *event = (void *)0x500, 0; }
 int cuDeviceGetName(char *name, int size) { return strncpy(name, "Fake \"GPU\"\n\033[31m\xff", size), 0; }
 int cuPointerGetAttributes(unsigned count, int *names, void **values) { return *(int *)values[0] = 2, *(long *)values[1] = 4096, 0; }
-int cuGraphGetNodes(void *graph, void **nodes, size_t *count) { return nodes[0] = (void *)objects, *count = 1, 0; }
+int cuGraphGetNodes(void *graph, void **nodes, size_t *count) {
+    if (nodes) *nodes = (void *)objects;
+    return *count = 1, 0;
+}
 
 #define ACCEPT(name) int name(void) { return 0; }
 ACCEPT(cuEventDestroy_v2) ACCEPT(cuEventRecord) ACCEPT(cuLaunchKernelEx) ACCEPT(cuMemcpy2D_v2) ACCEPT(cuMemAdvise_v2)
-ACCEPT(cuModuleUnload) ACCEPT(cuLaunchKernel) ACCEPT(cuLaunchCooperativeKernel) ACCEPT(cuMemSetAccess) ACCEPT(cuStreamBatchMemOp_v2) ACCEPT(cuTexRefSetMipmapLevelClamp)
+ACCEPT(cuGraphLaunch) ACCEPT(cuGraphChildGraphNodeGetGraph) ACCEPT(cuModuleUnload) ACCEPT(cuLaunchKernel) ACCEPT(cuLaunchCooperativeKernel) ACCEPT(cuMemSetAccess) ACCEPT(cuStreamBatchMemOp_v2) ACCEPT(cuTexRefSetMipmapLevelClamp)
 #define REFUSE(name) int name(void) { return 1; }
 REFUSE(cuMemcpy3D_v2) REFUSE(cuModuleLoad) REFUSE(cuGraphicsMapResources) REFUSE(cuMemGetInfo_v2)
 

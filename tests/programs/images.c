@@ -46,5 +46,10 @@ int main(int argc, char **argv) {
         void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &packed, CU_LAUNCH_PARAM_BUFFER_SIZE, &(size_t){sizeof packed}, CU_LAUNCH_PARAM_END};
         OK(cuLaunchKernel(plain, 1, 2, 3, 4, 5, 6, 64, NULL, NULL, extra));
         OK(cuLaunchCooperativeKernel(counted, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&(int){-1}, &(long){0}}));
+        CUgraphExec exec;
+        OK(cuGraphInstantiate(&exec, NULL, 0) || cuGraphLaunch(exec, NULL));
+        /* Another kernel at the same address, with no arguments. */
+        OK(cuModuleUnload(module) || cuModuleEnumerateFunctions(&counted, 1, NULL));
+        OK(cuLaunchKernel(counted, 1, 1, 1, 1, 1, 1, 0, NULL, (void **)8, NULL));
     }
 }

@@ -95,8 +95,8 @@ int main(int argc, char **argv) {
         OK(setrlimit(RLIMIT_NOFILE, &files) || usleep(200000));
         call(-1);
     } else if (IS("count-signals")) {
-        signal(SIGTERM, on_signal);
-        if (fork() == 0) _exit(kill(0, SIGTERM));
+        signal(SIGTERM, on_signal), signal(SIGHUP, on_signal);
+        if (fork() == 0) _exit(kill(0, SIGTERM) || kill(0, SIGHUP));
         for (int i = 0; i < 20; i++) usleep(10000);
         printf("%d ", signals);
     } else if (IS("fork-during-lookups")) {

@@ -40,6 +40,14 @@ int main(int argc, char **argv) {
             for (int index = 0; index < 2; index++) printf("%d\n", clGetKernelArgInfo(kernel, index, CL_KERNEL_ARG_NAME, sizeof text, text, NULL));
             OK(clSetKernelArg(kernel, 0, sizeof i, &i));
         }
+    } else if (IS("refused")) {
+        /* The folder's name is not UTF-8, and the second build is refused as a kernel exists. */
+        char text[64];
+        cl_program program = create("#include \"empty.h\"\nkernel void fine() {}");
+        OK(system("mkdir -p caf\xe9 && touch caf\xe9/empty.h") || clBuildProgram(program, 0, NULL, "-I caf\xe9", NULL, NULL));
+        CHECK(clCreateKernel(program, "fine", NULL) && clBuildProgram(program, 0, NULL, "-DB", NULL, NULL));
+        OK(clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_OPTIONS, sizeof text, text, NULL));
+        puts(text);
     } else if (IS("arguments")) {
         cl_program program = build("typedef struct { long a, b; } pair;\n"
                                    "kernel void mixed(global int *out, global int *none, local float *scratch, float3 v, uchar c, pair p) {}");

@@ -1,15 +1,23 @@
 /* Keeps its binary in a file, and always runs a program that is made from that. */
 #include "opencl.h"
 
-int main(void) {
+static cl_program compile_and_link(const char *header_source) {
+    const char *source = "#include \"all.h\"", *name = "all.h";
+    cl_program header = clCreateProgramWithSource(context, 1, &header_source, NULL, NULL);
+    cl_program part = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
+    OK(clCompileProgram(part, 0, NULL, NULL, 1, &header, &name, NULL, NULL));
+    return clLinkProgram(context, 0, NULL, NULL, 1, &part, NULL, NULL, NULL);
+}
+
+int main(int argc, char **argv) {
     const char *source = "#ifndef EXTRA\n#define EXTRA 0\n#endif\nkernel void answer(global int *out) { *out = 42 + EXTRA; }\n";
     size_t size;
     open_device();
     unsigned char *binary = (unsigned char *)read_file("cache", &size);
     if (!binary) {
         char given[256];
-        cl_program built = build(source);
-        OK(clGetProgramInfo(built, CL_PROGRAM_SOURCE, sizeof given, given, NULL) || strcmp(given, source));
+        cl_program built = argc > 1 ? compile_and_link(source) : build(source);
+        if (argc == 1) OK(clGetProgramInfo(built, CL_PROGRAM_SOURCE, sizeof given, given, NULL) || strcmp(given, source));
         OK(clGetProgramInfo(built, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
         binary = malloc(size);
         OK(clGetProgramInfo(built, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL));

@@ -67,7 +67,9 @@ fn compiling_and_linking_are_reported_and_dumped() {
         .collect();
     assert_eq!(builds, ["clCompileProgram program#2", "clCompileProgram program#3", "clLinkProgram program#4"]);
     sandbox.gputrace("run --dump dump -- ./app link").ok();
-    let inputs = sandbox.read(&format!("{}/inputs.txt", sandbox.dumped("linked")));
+    assert!(sandbox.read(&format!("{}/source.cl", sandbox.dumped("linked"))).contains("void linked"));
+    let link = sandbox.list("dump").into_iter().find(|name| name.starts_with("link-")).unwrap();
+    let inputs = sandbox.read(&format!("dump/{link}/inputs.txt"));
     assert_eq!(
         sandbox.read(&format!("dump/{}/source.cl", inputs.lines().next().unwrap())),
         "int twice(int x) { return 2 * x; }"
@@ -79,6 +81,14 @@ fn the_program_cannot_tell_that_argument_names_were_asked_for() {
     let log = Sandbox::with_opencl("opencl_builds").trace_unchanged(&["./app", "queries"], &[]);
     let names: Vec<_> = log.calls("clSetKernelArg").iter().map(|call| &call["kernels"][0]["args"][0]["name"]).collect();
     assert_eq!(names, ["number"; 4]);
+}
+
+#[test]
+fn options_survive_odd_bytes_and_a_refused_rebuild() {
+    assert_eq!(
+        Sandbox::with_opencl("opencl_builds").trace_unchanged(&["./app", "refused"], &[]).of_type("build").len(),
+        1
+    );
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn the_dump_matches_cuobjdump_in_each_compression_mode() {
         sandbox.gputrace("run -t none --dump dump -- ./app memory image").ok();
         let folder = sandbox.dumped("math::scale<float>");
         let names =
-            [".originals", "origin.txt", "sm_100f.cubin", "sm_80.cubin", "sm_80.ptx", "sm_90.ptx", "sm_90a.cubin"];
+            ["origin.txt", "originals.txt", "sm_100f.cubin", "sm_80.cubin", "sm_80.ptx", "sm_90.ptx", "sm_90a.cubin"];
         assert_eq!(sandbox.list(&folder), names, "{mode}");
         assert!(code_in(&sandbox, &folder) == code_in(&sandbox, "."), "{mode}");
         assert_eq!((sandbox.read("dump/index.tsv").lines().count(), sandbox.dumped("plain")), (3, folder));
@@ -80,7 +80,11 @@ fn a_fatbin_with_no_code_for_the_device_is_a_build() {
 
 #[test]
 fn a_damaged_image_is_passed_on_and_called_unrecognised() {
-    for flags in ["-fatbin -arch=sm_90 -Xfatbin -compress-all", "-fatbin --compress-mode speed", "-cubin -lineinfo"] {
+    for flags in [
+        "-fatbin -arch=sm_90 -Xfatbin -compress-all",
+        &format!("-fatbin {ARCHITECTURES} --compress-mode speed --concat"),
+        "-cubin -lineinfo",
+    ] {
         let log = with_image(flags).gputrace("run -t all --dump dump -- ./app damaged image").ok().stderr;
         assert!(log.contains("unrecognised image for module#") && !log.contains("bug in gputrace"), "{flags}");
         assert!(log.trim_end().lines().nth_back(1).unwrap().contains("fatCubin=NULL) = CUDA_SUCCESS"), "{flags}");
@@ -103,4 +107,16 @@ fn json_lists_a_launchs_arguments() {
     let args = json!([{"index": 0, "type": "unsigned int", "value": 4294967295u32}, {"index": 1, "type": "short const*", "value": null}]);
     assert_eq!(launch["kernels"], json!([{"name": "counted", "symbol": "_Z7countedjPKs", "args": args}]));
     assert_eq!((&launch["args"]["f"], &launch["args"]["gridDimX"]), (&json!("kernel#3"), &json!(1)));
+}
+
+#[test]
+fn of_several_edits_the_one_that_the_device_can_run_is_loaded() {
+    let sandbox =
+        with_image("-fatbin -gencode arch=compute_80,code=compute_80 -gencode arch=compute_120,code=compute_120");
+    sandbox.gputrace("run --dump dump -- ./app memory image").ok();
+    ["sm_80", "sm_120"]
+        .iter()
+        .for_each(|name| sandbox.edit(&format!("{}/{name}.ptx", sandbox.dumped("plain")), "ret;", "exit;"));
+    let log = sandbox.gputrace("run --replace dump -- ./app memory image").env("SAVE_LOADED", "1").ok().stderr;
+    assert!(sandbox.read("loaded").contains(".target sm_80") && log.contains("the edited sm_120.ptx"), "{log}");
 }

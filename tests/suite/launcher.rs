@@ -100,5 +100,5 @@ fn it_works_from_a_folder_with_spaces() {
 #[test]
 fn a_signal_to_the_whole_group_arrives_once() {
     let sandbox = Sandbox::with_fake_cuda("lives");
-    assert_eq!(sandbox.gputrace("run -t none -- ./app count-signals").process_group(0).ok().stdout, "1 done\n");
+    assert_eq!(sandbox.gputrace("run -t none -- ./app count-signals").process_group(0).ok().stdout, "2 done\n");
 }

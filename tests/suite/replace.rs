@@ -64,6 +64,15 @@ fn an_unknown_opencl_cache_gets_the_original_while_the_altered_build_runs() {
     assert_eq!(cold("--replace dump --dump dump").stdout, "50\n");
     assert_eq!(cold("--replace dump --build-options -DEXTRA=1").stdout, "51\n");
     assert_eq!(cold("--build-options -DEXTRA=2").stdout, "44\n");
+    // The same source as a header, which is compiled and linked.
+    for (options, answer) in [("--replace dump", "50\n"), ("--build-options -DEXTRA=3", "45\n")] {
+        sandbox.command(&["rm", "cache"]).ok();
+        assert_eq!(
+            sandbox.gputrace(&format!("run {options} -- ./app link")).env("POCL_KERNEL_CACHE", "0").ok().stdout,
+            answer
+        );
+        assert_eq!(sandbox.command(&["./app"]).ok().stdout, "42\n");
+    }
 
     let warm = sandbox.gputrace("run -t errors --replace dump -- ./app").ok();
     assert!(
@@ -135,4 +144,26 @@ fn edited_ptx_is_loaded_instead() {
         let ran = sandbox.gputrace(&format!("run --replace {folder} -- true")).ran();
         assert!(ran.status.code() == Some(125) && ran.stderr.contains(message), "{}", ran.stderr);
     }
+}
+
+#[test]
+fn nvrtcs_ptx_can_be_edited_and_dumping_again_keeps_edits_and_restores_files() {
+    let sandbox = Sandbox::with_compilers("cuda_cache");
+    let run = |options: &str| {
+        sandbox.gputrace(&format!("run -t errors {options} -- ./app ptx")).env("SAVE_LOADED", "1").ok().stderr
+    };
+    run("--dump dump");
+    let folder = sandbox.dumped("answer");
+    let ptx = format!("{folder}/{}/sm_80.ptx", sandbox.list(&folder)[0]);
+    sandbox.edit(&ptx, "4242", "777");
+    sandbox.command(&["rm", "dump/index.tsv", &format!("{folder}/source.cu")]).ok();
+    let log = run("--dump dump --replace dump");
+    assert!(
+        sandbox.read("loaded").contains("777") && sandbox.read("cache").contains("4242") && !log.contains("never"),
+        "{log}"
+    );
+    assert!(
+        sandbox.read(&ptx).contains("777")
+            && sandbox.read(&format!("{}/source.cu", sandbox.dumped("answer"))).contains("answer")
+    );
 }

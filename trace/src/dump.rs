@@ -9,7 +9,7 @@ use std::{fs, io};
 pub const INDEX: &str = "index.tsv";
 
 /// In each program's folder: the hash and name of each file that `--replace` can use.
-pub const ORIGINALS: &str = ".originals";
+pub const ORIGINALS: &str = "originals.txt";
 
 pub fn is_editable(name: &str) -> bool {
     name.starts_with("source.") || name.starts_with("header-") || name.ends_with(".ptx")
@@ -28,59 +28,106 @@ pub fn header_file(index: usize, name: &str) -> String {
     )
 }
 
-/// For each folder with edits, the changed files and their content, which ends in a NUL.
+/// The folder, inside a program's, for its build with these options.
+pub fn build_folder(program: &str, options: &str, is_altered: bool) -> String {
+    format!("{program}/{}-{}", if is_altered { "altered" } else { "build" }, BlobId::of(options.as_bytes()))
+}
+
+/// The hash and name of each editable file that a folder was written with.
+fn originals(folder: &Path) -> io::Result<Vec<(String, String)>> {
+    let text = fs::read_to_string(folder.join(ORIGINALS))?;
+    let lines = text.lines().filter_map(|line| line.split_once(' ')).filter(|(_, name)| !name.contains('/'));
+    Ok(lines.map(|(hash, name)| (hash.into(), name.into())).collect())
+}
+
+pub fn is_whole(folder: &Path) -> bool {
+    originals(folder).is_ok_and(|files| files.iter().all(|(_, name)| folder.join(name).exists()))
+}
+
+/// The changed files and their content, which ends in a NUL.
+pub type Changes = BTreeMap<String, Vec<u8>>;
+
+pub fn edits_in(folder: &Path) -> io::Result<Changes> {
+    let explain = |name: &str, why: &dyn std::fmt::Display| io::Error::other(format!("{:?}: {why}", folder.join(name)));
+    let mut changes = Changes::new();
+    for (hash, name) in originals(folder).map_err(|why| explain(ORIGINALS, &format!("{why}; --dump restores it")))? {
+        let content = match fs::read(folder.join(&name)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            content => content.map_err(|why| explain(&name, &why))?,
+        };
+        if BlobId::of(&content).to_string() == hash {
+            continue;
+        }
+        if content.contains(&0) {
+            return Err(explain(&name, &"it holds NUL bytes; save it as UTF-8"));
+        }
+        // Editors on Windows add a byte order mark, which compilers refuse.
+        changes.insert(name, [content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content), &[0]].concat());
+    }
+    Ok(changes)
+}
+
+/// The folders in `parent` that are named `KIND-ID`, for one of these kinds.
+fn folders(parent: &Path, kinds: &[&str]) -> io::Result<Vec<String>> {
+    let is_ours = |name: &String| {
+        name.split_once('-').is_some_and(|(kind, id)| kinds.contains(&kind) && BlobId::try_from(id.to_owned()).is_ok())
+    };
+    let names = fs::read_dir(parent)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    Ok(names.collect::<io::Result<Vec<_>>>()?.into_iter().filter(is_ours).collect())
+}
+
+/// How far an edit has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Use {
+    Built,
+    /// What was made from it has reached the driver.
+    Loaded,
+}
+
+/// By folder.
 #[derive(Debug, Default)]
-pub struct Edits(pub BTreeMap<String, BTreeMap<String, Vec<u8>>>);
+pub struct Edits(pub BTreeMap<String, Changes>);
 
 impl Edits {
     pub fn find(dump: &Path) -> io::Result<Edits> {
-        let (mut edits, mut is_dump) = (Edits::default(), false);
         if dump.join(ORIGINALS).exists() {
             return Err(io::Error::other("it is one program's folder; give the folder above it"));
         }
-        for folder in fs::read_dir(dump)? {
-            let folder = folder?;
-            let Ok(originals) = fs::read_to_string(folder.path().join(ORIGINALS)) else { continue };
-            is_dump = true;
-            for (hash, name) in
-                originals.lines().filter_map(|line| line.split_once(' ')).filter(|(_, name)| !name.contains('/'))
-            {
-                let content = match fs::read(folder.path().join(name)) {
-                    Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                    content => {
-                        content.map_err(|error| io::Error::other(format!("{:?}: {error}", folder.path().join(name))))?
-                    }
-                };
-                if BlobId::of(&content).to_string() == hash {
-                    continue;
-                }
-                if content.contains(&0) {
-                    return Err(io::Error::other(format!(
-                        "{:?} holds NUL bytes; save it as UTF-8",
-                        folder.path().join(name)
-                    )));
-                }
-                // Editors on Windows add a byte order mark, which compilers refuse.
-                let text = [content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content), &[0]].concat();
-                edits.0.entry(folder.file_name().to_string_lossy().into()).or_default().insert(name.into(), text);
+        let programs = folders(dump, &["opencl", "cuda", "ptx", "cubin", "fatbin", "binary", "link"])?;
+        if programs.is_empty() {
+            return Err(io::Error::other("it is not a folder that --dump has written"));
+        }
+        let mut edits = Edits::default();
+        for program in programs {
+            let builds =
+                folders(&dump.join(&program), &["build"])?.into_iter().map(|build| format!("{program}/{build}"));
+            for folder in builds.chain([program.clone()]) {
+                edits.0.extend(
+                    Some((folder.clone(), edits_in(&dump.join(folder))?)).filter(|(_, changes)| !changes.is_empty()),
+                );
             }
         }
-        if is_dump { Ok(edits) } else { Err(io::Error::other("it is not a folder that --dump has written")) }
+        Ok(edits)
     }
 
     /// What to tell the user at the end of a run.
-    pub fn complaints(&self, was_used: impl Fn(&str) -> bool) -> Vec<String> {
+    pub fn complaints(&self, has_reached: impl Fn(&str, Use) -> bool) -> Vec<String> {
         if self.0.is_empty() {
             return vec!["--replace changed nothing, as no source or PTX in the dump has been edited".into()];
         }
-        let unused = self.0.iter().filter(|(folder, _)| !was_used(folder));
-        let complaint = |(folder, files): (&String, &BTreeMap<String, _>)| {
-            let names = files.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        let complaint = |(folder, files): (&String, &Changes)| {
+            let why = if has_reached(folder, Use::Built) {
+                "It was built, but the program did not load the binary, or changed it first"
+            } else if folder.contains('/') && !folder.starts_with("cuda-") {
+                "Of a build's outputs, only NVRTC's PTX can be replaced"
+            } else {
+                "Likely the program did not get to it, now generates a different source, or took a binary from a cache of its own"
+            };
             format!(
-                "the edited {names} in {folder:?} was never used. Likely the program did not get to it, \
-                 now generates a different source, or took a binary from a cache of its own"
+                "the edited {} in {folder:?} was never used. {why}",
+                files.keys().map(String::as_str).collect::<Vec<_>>().join(", ")
             )
         };
-        unused.map(complaint).collect()
+        self.0.iter().filter(|(folder, _)| !has_reached(folder, Use::Loaded)).map(complaint).collect()
     }
 }

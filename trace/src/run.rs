@@ -36,9 +36,9 @@ impl Run {
         self.folder.join("called")
     }
 
-    /// Exists once any process has used the edits in this folder of the dump.
-    pub fn used_file(&self, folder: &str) -> PathBuf {
-        self.folder.join(format!("used-{folder}"))
+    /// Exists once the edits in this folder of the dump have got that far in any process.
+    pub fn use_file(&self, folder: &str, stage: crate::dump::Use) -> PathBuf {
+        self.folder.join(format!("{stage:?}-{}", folder.replace('/', "-")))
     }
 
     /// Holds the first failure's log line, once later lines have buried it.

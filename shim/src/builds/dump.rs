@@ -1,12 +1,14 @@
 //! Writes a dump. A program's folder appears whole, and is then left alone: it may hold edits.
 
+use crate::shared::Shared;
 use crate::sink::files;
 use crate::thread::Thread;
-use gputrace_trace::dump::{INDEX, ORIGINALS, is_editable, original_line};
+use gputrace_trace::dump;
 use gputrace_trace::event::Build;
-use gputrace_trace::image::{self, Image};
+use gputrace_trace::image::{self};
 use gputrace_trace::kernel::demangle;
 use gputrace_trace::recording::BlobId;
+use std::collections::HashSet;
 use std::path::Path;
 use std::{fs, io};
 
@@ -17,20 +19,15 @@ pub struct Files {
     pub kernels: Vec<String>,
 }
 
-/// The files that an image's parts become, in their order. A name says the architecture.
-pub fn part_names(image: &Image) -> Vec<String> {
-    let name = |part: &image::Part| (part.architecture(), part.format.extension());
-    let named = image.parts.iter().enumerate().map(|(at, part)| {
-        let (architecture, extension) = name(part);
-        match image.parts[..at].iter().filter(|earlier| name(earlier) == name(part)).count() {
-            0 => format!("{architecture}.{extension}"),
-            twins => format!("{architecture}-{}.{extension}", twins + 1),
-        }
-    });
-    named.collect()
-}
-
 impl Files {
+    /// Lets `--replace` tell which of them have been edited.
+    fn with_originals(mut self) -> Files {
+        let editable = self.files.iter().filter(|(name, _)| dump::is_editable(name));
+        let originals: String = editable.map(|(name, bytes)| dump::original_line(name, bytes)).collect();
+        self.add(dump::ORIGINALS, originals);
+        self
+    }
+
     pub fn add(&mut self, name: impl Into<String>, content: impl Into<Vec<u8>>) {
         self.files.push((name.into(), content.into()));
     }
@@ -40,8 +37,8 @@ impl Files {
         let (image, mut is_whole) = (image::inspect(&bytes), false);
         if let Some(image) = &image {
             is_whole = !image.parts.is_empty();
-            for (part, name) in image.parts.iter().zip(part_names(image)) {
-                let content = part.unpack(&bytes[part.stored.clone()]).filter(|_| part.format != image::Format::LtoIr);
+            for ((part, content), name) in image.unpack_all(bytes).zip(image.file_names()) {
+                let content = content.filter(|_| part.format != image::Format::LtoIr);
                 is_whole &= content.is_some();
                 let Some(content) = content else { continue };
                 self.kernels.extend(part.kernels(&content));
@@ -56,25 +53,29 @@ impl Files {
     }
 }
 
-/// If the folder is there already, another process was first.
+/// Adds only the missing files to a folder that is there: it may hold edits.
 fn write_folder(folder: &Path, content: &Files) -> io::Result<()> {
     let draft = files::new_folder(folder.parent().unwrap_or(folder), ".draft")?;
     let written = content.files.iter().try_for_each(|(name, bytes)| files::create(&draft.join(name), bytes).map(drop));
     // Once it is renamed, the draft's name may be another writer's.
     let Err(error) = written.and_then(|()| fs::rename(&draft, folder)) else { return Ok(()) };
+    for (name, _) in &content.files {
+        // This fails for a file that exists.
+        let _ = fs::hard_link(draft.join(name), folder.join(name));
+    }
     let _ = fs::remove_dir_all(draft);
-    if folder.is_dir() { Ok(()) } else { Err(error) }
+    if content.files.iter().all(|(name, _)| folder.join(name).exists()) { Ok(()) } else { Err(error) }
 }
 
 impl Thread {
-    /// `content` is asked for only if the folder is new.
+    /// `content` is asked for only if something is missing.
     pub fn dump_program(&mut self, folder: &str, content: impl FnOnce() -> Files) {
-        let Some(dump) = self.settings().dump.as_ref().filter(|dump| !dump.join(folder).exists()) else { return };
-        let mut content = content();
-        let editable = content.files.iter().filter(|(name, _)| is_editable(name));
-        let originals: String = editable.map(|(name, bytes)| original_line(name, bytes)).collect();
-        content.add(ORIGINALS, originals);
-        self.write_dump(dump, &dump.join(folder), folder, &content);
+        let Some(dump) = &self.settings().dump else { return };
+        // Without the index, each folder's kernels have to be found again.
+        let is_indexed = self.index(dump).1 || !self.process.builds.dumped.lock().insert(folder.into());
+        if !(is_indexed && dump::is_whole(&dump.join(folder))) {
+            self.write_dump(&dump.join(folder), folder, content().with_originals());
+        }
     }
 
     /// Gives the folder for a link of what is in these folders.
@@ -86,7 +87,7 @@ impl Thread {
     }
 
     /// One source may be built with many options, and each build has a folder inside the program's.
-    pub(super) fn dump_build(&mut self, folder: &str, build: &Build, mut content: Files) {
+    pub(super) fn dump_build(&mut self, folder: &str, is_altered: bool, build: &Build, mut content: Files) {
         let Some(dump) = &self.settings().dump else { return };
         let labelled = |log: &gputrace_trace::event::BuildLog| match &log.device {
             Some(device) => format!("{device}:\n{}\n", log.text.trim_end()),
@@ -95,29 +96,47 @@ impl Thread {
         content.add("options.txt", format!("{}\n", build.options));
         let outcome = format!("{} {}\n", build.function, if build.succeeded { "succeeded" } else { "failed" });
         content.add("log.txt", outcome + &build.logs.iter().map(labelled).collect::<String>());
-        let path = dump.join(folder).join(format!("build-{}", BlobId::of(build.options.as_bytes())));
+        let path = dump.join(dump::build_folder(folder, &build.options, is_altered));
         // The compiler or an included file may have changed since an earlier run.
-        let _ = fs::remove_dir_all(&path);
-        self.write_dump(dump, &path, folder, &content);
+        if dump::edits_in(&path).is_ok_and(|edits| edits.is_empty()) || is_altered {
+            let _ = fs::remove_dir_all(&path);
+        }
+        self.write_dump(&path, folder, if is_altered { content } else { content.with_originals() });
     }
 
-    fn write_dump(&mut self, dump: &Path, path: &Path, folder: &str, content: &Files) {
-        if let Err(why) = write_folder(path, content).and_then(|()| self.index(dump, folder, &content.kernels)) {
-            self.notice(format!("cannot write all of the dump to {dump:?}: {why}; the program goes on"));
+    fn write_dump(&mut self, path: &Path, folder: &str, content: Files) {
+        match write_folder(path, &content) {
+            Ok(()) => self.index_kernels(folder, &content.kernels),
+            Err(why) => self.dump_failed(&why),
         }
     }
 
-    fn index(&self, dump: &Path, folder: &str, kernels: &[String]) -> io::Result<()> {
-        let path = dump.join(INDEX);
-        let mut indexed = self.process.builds.indexed.lock();
-        let earlier =
-            || fs::read_to_string(&path).unwrap_or_default().split_inclusive('\n').map(String::from).collect();
-        let indexed = indexed.get_or_insert_with(earlier);
+    fn dump_failed(&mut self, why: &io::Error) {
+        let dump = self.settings().dump.clone().unwrap_or_default();
+        self.notice(format!("cannot write all of the dump to {dump:?}: {why}; the program goes on"));
+    }
+
+    fn index(&self, dump: &Path) -> &'static (Shared<HashSet<String>>, bool) {
+        self.process.builds.index.get_or_init(|| {
+            let text = fs::read_to_string(dump.join(dump::INDEX));
+            (
+                Shared::new(text.iter().flat_map(|text| text.split_inclusive('\n')).map(String::from).collect()),
+                text.is_ok(),
+            )
+        })
+    }
+
+    pub fn index_kernels<'a>(&mut self, folder: &str, symbols: impl IntoIterator<Item = &'a String>) {
+        let Some(dump) = &self.settings().dump else { return };
         let line = |symbol: &String| {
             let name = demangle(symbol).map_or(symbol.clone(), |(name, _)| name);
             format!("{}\t{folder}\t{}\n", name.escape_debug(), symbol.escape_debug())
         };
-        let new: String = kernels.iter().map(line).filter(|line| indexed.insert(line.clone())).collect();
-        files::append(&path, new.as_bytes())
+        let (lines, mut seen) = (&self.index(dump).0, HashSet::new());
+        let new = symbols.into_iter().filter(|symbol| seen.insert(*symbol)).map(line);
+        let new: String = new.filter(|line| lines.lock().insert(line.clone())).collect();
+        if let Err(why) = files::append(&dump.join(dump::INDEX), new.as_bytes()) {
+            self.dump_failed(&why);
+        }
     }
 }

@@ -1,12 +1,14 @@
 //! An image that the program hands to a driver or a linker. It is examined before the call, by
 //! checked reads, so that it is dumped even if the driver then crashes on it.
 
-use super::dump::{Files, part_names};
+use super::dump::Files;
 use super::{Product, content_id};
 use crate::capture::memory::Memory;
+use crate::driver::text_of;
 use crate::kernels::Signatures;
 use crate::route::object::Object;
 use crate::thread::Thread;
+use gputrace_trace::dump::Use;
 use gputrace_trace::event::{self, Event};
 use gputrace_trace::image::{self, Bytes, Format, Image, Part, until_nul};
 use gputrace_trace::recording::BlobId;
@@ -54,13 +56,12 @@ pub struct Input {
     /// What is known of where it came from, and what to load instead.
     pub product: Product,
     was_built_here: bool,
-    /// The replacement is PTX from the dump, rather than an altered build of the same format.
-    pub is_edited_ptx: bool,
+    is_in_library: bool,
 }
 
 impl Input {
-    /// CUDA gives no `size` for what it loads.
-    pub fn in_memory(thread: &mut Thread, mut address: u64, size: Option<usize>) -> Input {
+    /// CUDA gives no `size` for what it loads. `newest` is the newest architecture that every device runs.
+    pub fn in_memory(thread: &mut Thread, mut address: u64, size: Option<usize>, newest: Option<u32>) -> Input {
         if size.is_none() && InMemory(address).number(0, 4) == Some(WRAPPER_MAGIC) {
             address = InMemory(address).number(8, 8).unwrap_or(0) as u64;
         }
@@ -68,7 +69,7 @@ impl Input {
         let origin =
             Object::at(address as usize).map(|object| path(object).unwrap_or(thread.process.info.program.clone()));
         let read = |size| InMemory(address).get(0..size).map(Cow::into_owned);
-        let mut input = Input { address, origin, ..Input::default() };
+        let mut input = Input { address, is_in_library: origin.is_some(), origin, ..Input::default() };
         match size.filter(|&size| size > 0) {
             Some(size) => input.bytes = Some(size).filter(|&size| size <= MAX_SIZE).and_then(read),
             None => {
@@ -89,23 +90,29 @@ impl Input {
                     .and_then(|image| read(image.size));
             }
         }
-        input.examine(thread)
+        input.examine(thread, newest)
     }
 
-    pub fn in_file(thread: &mut Thread, path: u64) -> Input {
+    pub fn in_file(thread: &mut Thread, path: u64, newest: Option<u32>) -> Input {
         let path = Memory::CHECKED.string(path, libc::PATH_MAX as usize).unwrap_or_default();
         let path = Path::new(OsStr::from_bytes(&path));
         // Reading a pipe would take its content from the driver.
         let is_plain = path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_SIZE as u64);
         let bytes = is_plain.then(|| std::fs::read(path).ok()).flatten();
-        Input { bytes, origin: Some(path.display().to_string()), ..Input::default() }.examine(thread)
+        Input { bytes, origin: Some(path.display().to_string()), ..Input::default() }.examine(thread, newest)
     }
 
-    fn examine(mut self, thread: &mut Thread) -> Input {
+    fn examine(mut self, thread: &mut Thread, newest: Option<u32>) -> Input {
         if let Some(bytes) = &self.bytes {
             (self.image, self.id) = (image::inspect(&&bytes[..]), Some(content_id(bytes)));
         }
-        if let Some(product) = self.id.and_then(|id| thread.process.builds.products.get(&id)) {
+        let take = |id| {
+            let mut products = thread.process.builds.products.lock();
+            let product = products.get_mut(&id)?;
+            product.was_loaded = true;
+            Some(product.clone())
+        };
+        if let Some(product) = self.id.and_then(take) {
             if product.altered.is_some() {
                 let message = format!("loading the altered build of {} instead of the original", product.object);
                 thread.event(&Event::Notice { message }, &[]);
@@ -113,9 +120,9 @@ impl Input {
             (self.origin, self.product, self.was_built_here) = (Some(product.object.clone()), product, true);
         } else {
             self.product.signatures.extend(self.signatures().map(Arc::new));
-            self.dump_and_replace(thread);
+            self.dump_and_replace(thread, newest);
         }
-        self.product.folders.iter().for_each(|folder| thread.mark_used(folder));
+        self.product.folders.iter().for_each(|folder| thread.mark(folder, Use::Loaded));
         self
     }
 
@@ -138,7 +145,7 @@ impl Input {
         Some(Signatures::of_part(part, &self.stored(part)?))
     }
 
-    fn dump_and_replace(&mut self, thread: &mut Thread) {
+    fn dump_and_replace(&mut self, thread: &mut Thread, newest: Option<u32>) {
         let (Some(bytes), Some(id), true) = (&self.bytes, self.id, thread.settings().needs_sources()) else { return };
         let folder = format!("{}-{id}", self.image.as_ref().map_or("binary", |image| image.format.extension()));
         thread.dump_program(&folder, || {
@@ -147,30 +154,33 @@ impl Input {
             files.add_binary("", bytes);
             files
         });
+        // IL is a source of its own, and so is PTX that Triton has left in a cubin or that a person wrote.
         let is_il = image::foreign_format(bytes).is_some_and(|format| format.1 == "spv");
-        if self.origin.is_none() && self.ptx_parts().next().is_none() && !is_il {
+        let is_compiled_ptx = text_of(&bytes[..bytes.len().min(200)]).contains("Generated by");
+        if !self.is_in_library && !is_il && (self.ptx_parts().next().is_none() || is_compiled_ptx) {
             thread.notice(
                 "the program loads binaries that it did not build in this process, so their source cannot be dumped or \
                  altered. If it keeps a cache of kernels on disk, turn that off or empty it"
                     .into(),
             );
         }
-        // Of several edits, that for the newest architecture.
-        let (edits, names) = (thread.edits_in(&folder), self.image.as_ref().map(part_names).unwrap_or_default());
+        let (edits, names) = (thread.edits_in(&folder), self.image.as_ref().map(Image::file_names).unwrap_or_default());
         let parts = self.image.iter().flat_map(|image| &image.parts).zip(&names);
-        if let Some((_, (name, text))) =
-            parts.filter_map(|(part, name)| Some((part.sm, edits?.get_key_value(name)?))).max_by_key(|edit| edit.0)
-        {
+        let mut edits: Vec<_> = parts.filter_map(|(part, name)| Some((part.sm, edits?.get_key_value(name)?))).collect();
+        edits.sort_by_key(|&(sm, _)| (newest.is_none_or(|newest| sm <= newest), sm));
+        if let Some((_, (name, text))) = edits.pop() {
             thread.say_replacing(&folder, name);
-            self.product.signatures = vec![Arc::new(Signatures::of_ptx(text, None))];
-            (self.product.altered, self.is_edited_ptx) = (Some(&text[..]), true);
+            for (_, (other, _)) in edits {
+                thread.notice(format!("the edited {other} in {folder:?} is not used: {name} suits the GPU better"));
+            }
+            self.product.use_ptx(text);
         }
         self.product.folders = vec![folder];
     }
 
-    /// The dump's folder for the image itself, unless the log of a build of it is not the original's.
-    pub fn own_folder(&self) -> Option<&str> {
-        self.product.folders.first().filter(|_| !self.was_built_here && !self.is_edited_ptx).map(String::as_str)
+    /// The dump's folder for the image itself, unless it is in that of what built it.
+    pub fn folder(&self) -> Option<&str> {
+        self.product.folders.first().filter(|_| !self.was_built_here).map(String::as_str)
     }
 
     /// The PTX that the driver is given, or will take from the image.

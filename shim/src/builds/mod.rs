@@ -16,7 +16,7 @@ pub use replace::report_unused_edits;
 use crate::kernels::Signatures;
 use crate::shared::Shared;
 use crate::thread::Thread;
-use gputrace_trace::dump::Edits;
+use gputrace_trace::dump::{Edits, Use};
 use gputrace_trace::event::{Build, BuildLog, Event, Source};
 use gputrace_trace::options::Topic;
 use gputrace_trace::recording::BlobId;
@@ -28,9 +28,11 @@ use std::sync::{Arc, OnceLock};
 pub struct Builds {
     shown: Shared<HashSet<BlobId>>,
     products: Shared<HashMap<BlobId, Product>>,
+    dumped: Shared<HashSet<String>>,
     edits: OnceLock<Option<Edits>>,
-    used_edits: Shared<HashSet<String>>,
-    indexed: Shared<Option<HashSet<String>>>,
+    used_edits: Shared<HashSet<(String, Use)>>,
+    /// The lines of the dump's index, and whether there was one when this process first looked.
+    index: OnceLock<(Shared<HashSet<String>>, bool)>,
 }
 
 /// A binary that this process has built and handed to the program.
@@ -43,6 +45,38 @@ pub struct Product {
     pub signatures: Vec<Arc<Signatures>>,
     /// What to load in its place. A driver may keep the pointer, so it is never freed.
     pub altered: Option<&'static [u8]>,
+    /// That is PTX from the dump, rather than an altered build of the same format.
+    pub is_edited_ptx: bool,
+    pub was_loaded: bool,
+}
+
+impl Product {
+    /// Has this PTX, which ends in a NUL, loaded in its place.
+    pub fn use_ptx(&mut self, text: &'static [u8]) {
+        (self.altered, self.is_edited_ptx) = (Some(text), true);
+        self.signatures.insert(0, Arc::new(Signatures::of_ptx(text, None)));
+    }
+}
+
+/// Beyond this many, those that only give argument names are forgotten.
+const MAX_PRODUCTS: usize = 1 << 14;
+
+impl Builds {
+    /// Gives the names of both if it cannot be told from one that stands for other code.
+    pub fn add_product(&self, binary: &[u8], product: Product) -> Option<String> {
+        let (mut products, id) = (self.products.lock(), content_id(binary));
+        if products.len() >= MAX_PRODUCTS && products.len().is_power_of_two() {
+            products.retain(|_, product| product.altered.is_some());
+        }
+        let rival = products
+            .get(&id)
+            .filter(|old| !old.was_loaded && old.object != product.object && old.altered != product.altered);
+        let names = rival.map(|rival| format!("{} and {}", rival.object, product.object));
+        if product.altered.is_some() || products.get(&id).is_none_or(|old| old.altered.is_none() || old.was_loaded) {
+            products.insert(id, product);
+        }
+        names
+    }
 }
 
 /// Programs drop and add terminators and padding, which are no part of an image.
@@ -50,10 +84,8 @@ fn content_id(bytes: &[u8]) -> BlobId {
     BlobId::of(&bytes[..image::inspect(&bytes).map_or(bytes.len(), |image| image.size)])
 }
 
-pub fn build_log(device: Option<String>, text: String, source: Option<&[u8]>) -> BuildLog {
-    let source = source.filter(|_| !text.trim().is_empty());
-    let excerpts =
-        source.map(|source| diagnostics::excerpts(&text, &String::from_utf8_lossy(source))).unwrap_or_default();
+pub fn build_log(device: Option<String>, text: String, source: Option<&[u8]>, headers: &[(&str, &[u8])]) -> BuildLog {
+    let excerpts = source.map(|source| diagnostics::excerpts(&text, source, headers)).unwrap_or_default();
     BuildLog { device, text, excerpts }
 }
 
@@ -72,10 +104,16 @@ impl Thread {
     }
 
     /// `folder` is the dump's for the program, and `outputs` gives the files that the build made.
-    pub fn report_build(&mut self, mut build: Build, folder: Option<&str>, outputs: impl FnOnce() -> Files) {
+    pub fn report_build(
+        &mut self,
+        mut build: Build,
+        folder: Option<&str>,
+        is_altered: bool,
+        outputs: impl FnOnce() -> Files,
+    ) {
         build.logs.retain(|log| !log.text.trim().is_empty());
         if let Some(folder) = folder.filter(|_| self.settings().dump.is_some()) {
-            self.dump_build(folder, &build, if build.succeeded { outputs() } else { Files::default() });
+            self.dump_build(folder, is_altered, &build, if build.succeeded { outputs() } else { Files::default() });
         }
         self.event(&Event::Build(build), &[]);
     }
@@ -87,7 +125,9 @@ impl Thread {
         ));
     }
 
-    pub fn add_product(&self, binary: &[u8], product: Product) {
-        self.process.builds.products.lock().insert(content_id(binary), product);
+    pub fn add_product(&mut self, binary: &[u8], product: Product) {
+        if let Some(both) = self.process.builds.add_product(binary, product) {
+            self.notice(format!("{both} build to the same binary, so a load of either gets the altered build"));
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! The edits that `--replace` puts in place of a program's own sources.
 
 use crate::thread::Thread;
-use gputrace_trace::dump::Edits;
+use gputrace_trace::dump::{Edits, Use};
 use gputrace_trace::event::Event;
 use std::collections::BTreeMap;
 
@@ -25,14 +25,14 @@ impl Thread {
         self.event(&Event::Notice { message: format!("building {path:?} instead of the program's own") }, &[]);
     }
 
-    /// Notes that what was made from the folder's edits, if it has any, has reached the driver.
-    pub fn mark_used(&mut self, folder: &str) {
+    /// Notes how far the folder's edits, if it has any, have got.
+    pub fn mark(&mut self, folder: &str, stage: Use) {
         if self.edits_in(folder).is_some()
-            && self.process.builds.used_edits.lock().insert(folder.into())
+            && self.process.builds.used_edits.lock().insert((folder.into(), stage))
             && let Some(run) = &self.settings().run
         {
             // It fails only if `run` is gone.
-            let _ = std::fs::File::create(run.used_file(folder));
+            let _ = std::fs::File::create(run.use_file(folder, stage));
         }
     }
 }
@@ -40,7 +40,9 @@ impl Thread {
 /// At exit. Under `run` that is left to it, as it knows of all processes.
 pub fn report_unused_edits(thread: &mut Thread) {
     let Some(edits) = thread.edits().filter(|_| thread.settings().run.is_none()) else { return };
-    for complaint in edits.complaints(|folder| thread.process.builds.used_edits.lock().contains(folder)) {
+    for complaint in
+        edits.complaints(|folder, stage| thread.process.builds.used_edits.lock().contains(&(folder.into(), stage)))
+    {
         thread.notice(complaint);
     }
 }

@@ -1,5 +1,6 @@
 //! Linking, by the CUDA driver or by nvJitLink. The two differ only in [`Linker`].
 
+use super::cuda::jit::Jit;
 use super::{Hooked, Sequel, sequel};
 use crate::builds::{Files, Input, Product, build_log};
 use crate::driver::{Driver, ok, terminated};
@@ -14,7 +15,7 @@ pub trait Linker: Send + Sync {
     fn log(&self, driver: Driver, handle: u64) -> String;
     /// These act on a handle of gputrace's own, or add to the program's. `bytes` is followed by a NUL.
     fn create(&self, driver: Driver) -> Option<u64>;
-    fn add(&self, driver: Driver, handle: u64, input_type: u32, bytes: &[u8], name: &str) -> Option<i32>;
+    fn add(&self, driver: Driver, handle: u64, input: &Addition, bytes: &[u8]) -> Option<i32>;
     fn destroy(&self, driver: Driver, handle: u64);
     /// What `call`, which has completed the link, has made.
     fn output(&self, call: &Hooked) -> Option<Vec<u8>>;
@@ -22,19 +23,20 @@ pub trait Linker: Send + Sync {
     fn hand_over(&self, call: &Hooked, twin: u64) -> Option<Vec<u8>>;
 }
 
-/// An input as the program gave it.
+/// How an input is added, but for its bytes.
 #[derive(Clone)]
-struct Original {
-    input_type: u32,
-    terminated: Arc<[u8]>,
-    name: String,
+pub struct Addition {
+    pub input_type: u32,
+    pub name: String,
+    /// Only the driver's linker has options for one input.
+    pub options: Vec<(u32, u64)>,
 }
 
 #[derive(Clone)]
 pub struct Link {
     linker: Arc<dyn Linker>,
-    /// Kept only while builds are altered.
-    originals: Vec<Original>,
+    /// The inputs as the program gave them, each with a NUL added. Kept only while builds are altered.
+    originals: Vec<(Addition, Arc<[u8]>)>,
     is_altered: bool,
     product: Product,
     duration_ns: u64,
@@ -60,16 +62,26 @@ pub fn add(call: &mut Hooked) -> Option<Sequel> {
     let (handle, is_file) = (call.arg(HANDLE), call.family().ends_with("File"));
     let linker = call.state().links.lock().get(&handle)?.linker.clone();
     let (path, data, size) = (call.arg("path fileName"), call.arg("data"), call.arg("size") as usize);
-    let input =
-        if is_file { Input::in_file(call.thread, path) } else { Input::in_memory(call.thread, data, Some(size)) };
-    let name = call.text("name path fileName").unwrap_or_default();
-    let input_type = call.arg("type inputType");
+    let input = if is_file {
+        Input::in_file(call.thread, path, None)
+    } else {
+        Input::in_memory(call.thread, data, Some(size), None)
+    };
+    let addition = Addition {
+        input_type: call.arg("type inputType") as u32,
+        name: call.text("name path fileName").unwrap_or_default(),
+        options: Jit::for_call(call).iter().flat_map(Jit::inputs).collect(),
+    };
     if let Some(altered) = input.product.altered {
-        let new_type = if input.is_edited_ptx { linker.ptx_type() } else { input_type };
+        let new_type = if input.product.is_edited_ptx { linker.ptx_type() } else { addition.input_type.into() };
         let (address, size) = (altered.as_ptr() as u64, altered.len() as u64);
         if is_file {
-            // The options of one input are lost, which is better than ignoring the edit.
-            call.detour.answer = Some(linker.add(call.driver(), handle, new_type as u32, altered, &name)?);
+            call.detour.answer = Some(linker.add(
+                call.driver(),
+                handle,
+                &Addition { input_type: new_type as u32, ..addition.clone() },
+                altered,
+            )?);
         } else {
             [("type inputType", new_type), ("data", address), ("size", size)]
                 .into_iter()
@@ -83,9 +95,9 @@ pub fn add(call: &mut Hooked) -> Option<Sequel> {
         let log = link.linker.log(call.driver(), handle);
         if call.code != 0 {
             let build = link.build(call, log, input.ptx().as_deref());
-            call.thread.report_build(build, input.own_folder(), Files::default);
+            call.thread.report_build(build, input.folder(), input.product.altered.is_some(), Files::default);
         } else if let Some(bytes) = input.bytes.as_ref().filter(|_| call.thread.settings().alters_builds()) {
-            link.originals.push(Original { input_type: input_type as u32, terminated: terminated(bytes).into(), name });
+            link.originals.push((addition, terminated(bytes).into()));
         }
         link.is_altered |= input.product.altered.is_some();
         link.product.folders.extend(input.product.folders);
@@ -99,9 +111,8 @@ impl Link {
     fn hand_over_original(&self, call: &Hooked) -> Option<Vec<u8>> {
         let driver = call.driver();
         let twin = self.linker.create(driver)?;
-        let add = |input: &Original| {
-            ok(self.linker.add(driver, twin, input.input_type, input.terminated.split_last()?.1, &input.name)?)
-        };
+        let add =
+            |(input, bytes): &(Addition, Arc<[u8]>)| ok(self.linker.add(driver, twin, input, bytes.split_last()?.1)?);
         let output = self.originals.iter().try_for_each(add).and_then(|()| self.linker.hand_over(call, twin));
         match output {
             Some(_) => drop(call.state().stand_ins.lock().insert(call.arg(HANDLE), twin)),
@@ -114,7 +125,7 @@ impl Link {
     fn build(&mut self, call: &Hooked, log: String, source: Option<&[u8]>) -> Build {
         let new = log.strip_prefix(&self.reported_log).unwrap_or(&log).into();
         self.reported_log = log;
-        call.build(self.product.object.clone(), self.linker.options(), vec![build_log(None, new, source)])
+        call.build(self.product.object.clone(), self.linker.options(), vec![build_log(None, new, source, &[])])
     }
 }
 
@@ -124,8 +135,8 @@ pub fn complete(call: &mut Hooked) -> Option<Sequel> {
         let log = link.linker.log(call.driver(), call.arg(HANDLE));
         let build = Build { duration_ns: link.duration_ns + call.duration_ns, ..link.build(call, log, None) };
         let output = (call.code == 0).then(|| link.linker.output(call)).flatten();
-        let folder = (!link.is_altered).then(|| call.thread.dump_link(&link.product.folders));
-        call.thread.report_build(build, folder.as_deref(), || {
+        let folder = call.thread.dump_link(&link.product.folders);
+        call.thread.report_build(build, Some(&folder), link.is_altered, || {
             let mut files = Files::default();
             output.iter().for_each(|output| files.add_binary("", output));
             files

@@ -61,6 +61,8 @@ pub fn find(function: &Function, settings: &Settings) -> Option<Hook> {
         }
         "cuLibraryLoadData" | "cuLibraryLoadFromFile" => Around(cuda::modules::load),
         "cuModuleUnload" | "cuLibraryUnload" => Around(cuda::modules::unload),
+        "cuCtxDestroy" | "cuDevicePrimaryCtxReset" | "cuDevicePrimaryCtxRelease" => After(cuda::modules::context_gone),
+        "cuModuleEnumerateFunctions" | "cuLibraryEnumerateKernels" => After(cuda::modules::enumerated),
         "cuLibraryGetModule" => After(cuda::modules::module_of_library),
         "cuModuleGetFunction" | "cuLibraryGetKernel" | "cuKernelGetFunction" => After(cuda::modules::function),
         "cuGraphInstantiate" | "cuGraphInstantiateWithFlags" | "cuGraphInstantiateWithParams" => {
@@ -96,17 +98,19 @@ fn ask_stand_in(call: &mut Hooked) -> Option<Sequel> {
     None
 }
 
+type DeviceAndOptions = (u64, Option<Vec<u8>>);
+
 /// What the hooks keep of one process's objects, by handle.
 #[derive(Default)]
 pub struct State {
     programs: Shared<HashMap<u64, Arc<opencl::Program>>>,
     /// Whether a device names arguments unasked, in a build with these options.
-    has_argument_names: Shared<HashMap<(u64, Option<String>), bool>>,
+    has_argument_names: Shared<HashMap<DeviceAndOptions, bool>>,
     command_buffers: Shared<HashMap<u64, Vec<KernelId>>>,
     units: Shared<HashMap<u64, nvrtc::Unit>>,
     links: Shared<HashMap<u64, links::Link>>,
     modules: Shared<HashMap<u64, cuda::modules::Module>>,
-    graphs: Shared<HashMap<u64, cuda::graphs::Nodes>>,
+    graphs: Shared<HashMap<u64, cuda::graphs::Graph>>,
     /// For a compilation or link that was altered: the one whose outputs the program gets.
     stand_ins: Shared<HashMap<u64, u64>>,
 }
@@ -114,7 +118,8 @@ pub struct State {
 /// How a hook has changed a call. The log shows the call as the program made it.
 #[derive(Default)]
 pub struct Detour {
-    pub originals: Vec<(&'static Member, u64)>,
+    /// They are made only once the hook has returned, and undone after the call.
+    pub rewrites: Vec<(&'static Member, u64)>,
     /// A function to call instead.
     pub target: Option<usize>,
     /// A status to give, without calling any.
@@ -184,12 +189,7 @@ impl Hooked<'_> {
     /// Whatever `value` points to must outlive the call.
     fn rewrite(&mut self, names: &str, value: u64) {
         let param = self.param(names).expect("a hook rewrites its own function's parameters");
-        self.rewrite_param(param, value);
-    }
-
-    fn rewrite_param(&mut self, param: &'static Member, value: u64) {
-        self.detour.originals.push((param, self.call.capture.arguments.word(param.offset)));
-        self.call.capture.arguments.set(param, value);
+        self.detour.rewrites.push((param, value));
     }
 
     /// Calls the driver's `name` instead, with these arguments, which must all go in registers.
@@ -199,7 +199,7 @@ impl Hooked<'_> {
         self.detour.target = Some(self.driver().find(name)?);
         // On the stack, only the words that the caller has pushed are there.
         assert!(params.len() == arguments.len() && params.iter().all(|param| self.call.capture.arguments.holds(param)));
-        params.iter().zip(arguments).for_each(|(param, &value)| self.rewrite_param(param, value));
+        self.detour.rewrites.extend(params.iter().zip(arguments.iter().copied()));
         Some(())
     }
 

@@ -1,6 +1,6 @@
 //! nvJitLink's side of [`super::links`].
 
-use super::links::{self, Linker};
+use super::links::{self, Addition, Linker};
 use super::{CStrings, Hooked, joined};
 use crate::driver::{Driver, function, ok, terminated, text_of};
 
@@ -45,9 +45,9 @@ impl Linker for JitLink {
         ok(create(&mut handle, options.pointers.len() as u32, options.pointers.as_ptr())).map(|()| handle)
     }
 
-    fn add(&self, driver: Driver, handle: u64, input_type: u32, bytes: &[u8], name: &str) -> Option<i32> {
+    fn add(&self, driver: Driver, handle: u64, input: &Addition, bytes: &[u8]) -> Option<i32> {
         let add = function!(driver, "nvJitLinkAddData", (handle: u64, input_type: u32, data: *const u8, size: usize, name: *const u8))?;
-        Some(add(handle, input_type, bytes.as_ptr(), bytes.len(), terminated(name.as_bytes()).as_ptr()))
+        Some(add(handle, input.input_type, bytes.as_ptr(), bytes.len(), terminated(input.name.as_bytes()).as_ptr()))
     }
 
     fn destroy(&self, driver: Driver, mut handle: u64) {

@@ -4,7 +4,7 @@ use super::{CStrings, Hooked, Sequel, joined, sequel};
 use crate::builds::{Files, Product, build_log};
 use crate::driver::{Driver, function, ok, terminated, text_of};
 use crate::kernels::Signatures;
-use gputrace_trace::dump::header_file;
+use gputrace_trace::dump::{Use, build_folder, header_file};
 use gputrace_trace::event::Build;
 use gputrace_trace::image::until_nul;
 use gputrace_trace::recording::BlobId;
@@ -88,26 +88,38 @@ impl Unit {
         Some((handle, compile(handle, options.pointers.len() as i32, options.pointers.as_ptr())))
     }
 
-    /// Notes the outputs of `given`, which the program gets, as standing for those of `real`.
-    fn add_products(&self, call: &Hooked, given: u64, real: u64) {
-        let driver = call.driver();
-        let signatures =
-            driver.output("nvrtcGetPTX", real).map(|ptx| Arc::new(Signatures::of_ptx(&ptx, Some(&self.files[0].1))));
+    /// Notes the outputs of `given`, which the program gets, as standing for those of `real`, or for
+    /// an edit of the PTX that a build with these options made.
+    fn add_products(&self, call: &mut Hooked, given: u64, real: u64, options: &[Vec<u8>]) {
+        let (driver, build) = (call.driver(), build_folder(&self.folder, &joined(options), false));
+        let signatures = driver.output("nvrtcGetPTX", real).map(|ptx| Signatures::of_ptx(&ptx, Some(&self.files[0].1)));
+        let mut product = Product {
+            object: call.name_of("program", call.arg("prog")),
+            folders: vec![self.folder.clone()],
+            signatures: signatures.map(Arc::new).into_iter().collect(),
+            ..Product::default()
+        };
+        call.thread.mark(&self.folder, Use::Built);
+        if let Some((name, ptx)) =
+            call.thread.edits_in(&build).and_then(|edits| edits.first_key_value()).filter(|_| given == real)
+        {
+            call.thread.say_replacing(&build, name);
+            call.thread.mark(&build, Use::Built);
+            product.use_ptx(ptx);
+            product.folders.push(build);
+        }
         for getter in OUTPUTS {
             let Some(output) = driver.output(getter, given) else { continue };
             let altered =
                 (given != real).then(|| driver.output(getter, real)).flatten().map(|altered| &*altered.leak());
-            let (object, folders) = (call.name_of("program", call.arg("prog")), vec![self.folder.clone()]);
-            call.thread.add_product(
-                &output,
-                Product { object, folders, signatures: signatures.iter().cloned().collect(), altered },
-            );
+            call.thread.add_product(&output, Product { altered: altered.or(product.altered), ..product.clone() });
         }
     }
 
     fn build(&self, call: &Hooked, handle: u64, options: &[Vec<u8>]) -> Build {
         // NVRTC quotes the source itself.
-        let log = call.driver().output("nvrtcGetProgramLog", handle).map(|log| build_log(None, text_of(log), None));
+        let log =
+            call.driver().output("nvrtcGetProgramLog", handle).map(|log| build_log(None, text_of(log), None, &[]));
         call.build(call.name_of("program", call.arg("prog")), joined(options), log.into_iter().collect())
     }
 
@@ -135,15 +147,17 @@ pub fn compile(call: &mut Hooked) -> Option<Sequel> {
     let unit = call.state().units.get(&handle)?;
     // Programs compile an empty source to learn about the compiler.
     let is_altered = call.thread.edits_in(&unit.folder).is_some() || call.thread.settings().build_options.is_some();
-    if is_altered && !unit.files[0].1.is_empty() {
+    let has_all_options = options.len() as u64 == call.arg("numOptions");
+    if is_altered && has_all_options && !unit.files[0].1.is_empty() {
         return compile_altered(call, &unit, &options);
     }
     sequel(move |call| {
+        let options = call.strings("options", "numOptions");
         if call.code == 0 {
-            unit.add_products(call, handle, handle);
+            unit.add_products(call, handle, handle, &options);
         }
-        let (build, driver) = (unit.build(call, handle, &call.strings("options", "numOptions")), call.driver());
-        call.thread.report_build(build, Some(&unit.folder), || unit.outputs(driver, handle));
+        let (build, driver) = (unit.build(call, handle, &options), call.driver());
+        call.thread.report_build(build, Some(&unit.folder), false, || unit.outputs(driver, handle));
     })
 }
 
@@ -167,24 +181,25 @@ fn compile_altered(call: &mut Hooked, original: &Unit, options: &[Vec<u8>]) -> O
         ..unit.build(call, altered, &all_options)
     };
 
+    let outputs = if call.thread.settings().dump.is_some() { unit.outputs(driver, altered) } else { Files::default() };
     let stand_in = match (code == 0).then(|| original.compile(driver, options)).flatten() {
         Some((twin, 0)) => {
-            unit.add_products(call, twin, altered);
+            unit.add_products(call, twin, altered, options);
             release(driver, altered);
             twin
         }
         failed => {
             if let Some((twin, _)) = failed {
                 release(driver, twin);
-                unit.add_products(call, altered, altered);
+                unit.add_products(call, altered, altered, options);
                 call.thread.warn_of_altered_output(&build.object);
             }
-            call.thread.mark_used(&original.folder);
+            call.thread.mark(&original.folder, Use::Loaded);
             altered
         }
     };
     let earlier = call.state().stand_ins.lock().insert(call.arg("prog"), stand_in);
     earlier.inspect(|&earlier| release(driver, earlier));
     call.detour.answer = Some(code);
-    sequel(move |call| call.thread.report_build(build, None, Files::default))
+    sequel(move |call| call.thread.report_build(build, Some(&unit.folder), true, || outputs))
 }

@@ -7,6 +7,7 @@ use crate::driver::{Driver, function, ok, text_of};
 use crate::guard::Uncancellable;
 use crate::process::Process;
 use gputrace_trace::kernel::{Description, KernelId, Param, params_from_symbol};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 const CUDA_ERROR_INVALID_VALUE: i32 = 1;
@@ -19,7 +20,49 @@ pub struct Origin {
     pub symbol: Arc<str>,
     /// A `CUkernel`, which the `cuFunc` queries refuse, rather than a `CUfunction`.
     pub is_kernel: bool,
+    /// The module or library whose unloading ends it.
+    pub owner: u64,
     pub signatures: Arc<[Arc<Signatures>]>,
+}
+
+/// Any unloading may be the end of such a kernel.
+pub const UNKNOWN_OWNER: u64 = 0;
+
+/// A description must not outlive its kernel: it says how many arguments may be read.
+#[derive(Default)]
+pub struct Origins {
+    by_handle: HashMap<u64, Origin>,
+    by_owner: HashMap<u64, HashSet<u64>>,
+}
+
+impl Process {
+    pub fn kernel_origin(&self, handle: u64) -> Option<Origin> {
+        self.kernels.origins.lock().by_handle.get(&handle).cloned()
+    }
+
+    pub fn set_kernel_origin(&self, handle: u64, origin: Option<Origin>) {
+        let mut origins = self.kernels.origins.lock();
+        let old = origins.by_handle.remove(&handle);
+        // Programs ask again for kernels that they have.
+        let is_same =
+            |(old, new): (&Origin, &Origin)| old.symbol == new.symbol && Arc::ptr_eq(&old.signatures, &new.signatures);
+        if !old.as_ref().zip(origin.as_ref()).is_some_and(is_same) {
+            self.tracer.handles.slot(self.tracer.kind("kernel"), handle).inspect(|slot| slot.set_kernel(None));
+        }
+        if let Some(origin) = origin {
+            origins.by_owner.entry(origin.owner).or_default().insert(handle);
+            origins.by_handle.insert(handle, origin);
+        }
+    }
+
+    pub fn forget_kernels_of(&self, owner: u64) {
+        let handles = self.kernels.origins.lock().by_owner.remove(&owner).unwrap_or_default();
+        for handle in
+            handles.into_iter().filter(|&handle| self.kernel_origin(handle).is_some_and(|origin| origin.owner == owner))
+        {
+            self.set_kernel_origin(handle, None);
+        }
+    }
 }
 
 fn prefix(is_kernel: bool) -> &'static str {
@@ -34,7 +77,7 @@ fn ask_origin(driver: Driver, handle: u64) -> Option<Origin> {
             &mut name, handle,
         ))?;
         let symbol = text_of(Memory::CHECKED.string(name, usize::MAX)?).into();
-        Some(Origin { symbol, is_kernel, signatures: Arc::new([]) })
+        Some(Origin { symbol, is_kernel, owner: UNKNOWN_OWNER, signatures: Arc::default() })
     })
 }
 
@@ -59,7 +102,8 @@ fn ask_params(driver: Driver, handle: u64, is_kernel: bool) -> Option<Vec<Param>
 #[cold]
 pub fn describe(process: &Process, driver: Driver, handle: u64, is_valid: bool) -> Option<KernelId> {
     let _uncancellable = Uncancellable::begin();
-    let origin = process.kernels.origins.get(&handle).or_else(|| is_valid.then(|| ask_origin(driver, handle))?)?;
+    let ask = || ask_origin(driver, handle).inspect(|origin| process.set_kernel_origin(handle, Some(origin.clone())));
+    let origin = process.kernel_origin(handle).or_else(|| is_valid.then(ask)?)?;
     let symbol = &*origin.symbol;
     let sized = is_valid.then(|| ask_params(driver, handle, origin.is_kernel)).flatten();
     let may_unpack = sized.is_none() || !symbol.starts_with("_Z");

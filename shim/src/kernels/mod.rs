@@ -17,7 +17,7 @@ use std::collections::HashMap;
 #[derive(Default)]
 pub struct Kernels {
     ids: Shared<HashMap<Description, KernelId>>,
-    pub origins: Shared<HashMap<u64, cuda::Origin>>,
+    origins: Shared<cuda::Origins>,
 }
 
 impl Process {

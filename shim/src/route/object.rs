@@ -1,27 +1,39 @@
 //! The objects that the program has loaded.
 
 use super::elf::Elf;
+use crate::guard::Uncancellable;
 use libc::dl_phdr_info;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
-/// Held while the linker's list is walked. A fork waits for it: glibc does not free its own lock
-/// on that list in the child.
-static mut WALKING: libc::pthread_rwlock_t = libc::PTHREAD_RWLOCK_INITIALIZER;
+/// glibc does not free its lock on the list of objects in a forked child, so forks and walks of the
+/// list wait for each other. Neither waits for long: each may hold a lock that the other needs.
+static WALKS: AtomicUsize = AtomicUsize::new(0);
+static FORKS: AtomicUsize = AtomicUsize::new(0);
+
+fn wait_a_while_for(others: &AtomicUsize, pause: impl Fn()) {
+    (0..1000).take_while(|_| others.load(SeqCst) > 0).for_each(|_| pause());
+}
+
+fn pause() {
+    std::thread::sleep(Duration::from_micros(100));
+}
 
 pub fn keep_forks_out_of_walks() {
     extern "C" fn before() {
-        // SAFETY: here and below, the lock is only ever used through its address.
-        unsafe { libc::pthread_rwlock_wrlock(&raw mut WALKING) };
+        let _uncancellable = Uncancellable::begin();
+        FORKS.fetch_add(1, SeqCst);
+        wait_a_while_for(&WALKS, pause);
     }
     extern "C" fn in_parent() {
-        // SAFETY: see above.
-        unsafe { libc::pthread_rwlock_unlock(&raw mut WALKING) };
+        FORKS.fetch_sub(1, SeqCst);
     }
     extern "C" fn in_child() {
-        // SAFETY: see above; the child has one thread.
-        unsafe { WALKING = libc::PTHREAD_RWLOCK_INITIALIZER };
+        FORKS.store(0, SeqCst);
+        WALKS.store(0, SeqCst);
     }
     // SAFETY: the library is never unloaded.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
@@ -36,14 +48,16 @@ pub fn survey<T>(mut each: impl FnMut(&Elf) -> Option<T>) -> Vec<T> {
     }
     let mut found = Vec::new();
     let mut visitor: &mut dyn FnMut(&Elf) = &mut |elf| found.extend(each(elf));
-    // SAFETY: the closure outlives the call. Locking fails in a fork handler, which holds it already.
-    unsafe {
-        let is_locked = libc::pthread_rwlock_rdlock(&raw mut WALKING) == 0;
-        libc::dl_iterate_phdr(Some(visit), (&raw mut visitor).cast());
-        if is_locked {
-            libc::pthread_rwlock_unlock(&raw mut WALKING);
-        }
-    }
+    let _uncancellable = Uncancellable::begin();
+    WALKS.fetch_add(1, SeqCst);
+    wait_a_while_for(&FORKS, || {
+        WALKS.fetch_sub(1, SeqCst);
+        pause();
+        WALKS.fetch_add(1, SeqCst);
+    });
+    // SAFETY: the closure outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut visitor).cast()) };
+    WALKS.fetch_sub(1, SeqCst);
     found
 }
 

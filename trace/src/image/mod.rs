@@ -6,6 +6,7 @@ mod fatbin;
 pub mod ptx;
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::ops::Range;
 
 /// An image whose end may not be known. Only what is asked for is read, as one can be huge.
@@ -121,6 +122,29 @@ pub fn foreign_format(bytes: &[u8]) -> Option<(&'static str, &'static str)> {
     formats.into_iter().find(|format| bytes.starts_with(format.0)).map(|(_, name, extension)| (name, extension))
 }
 
+impl Image {
+    /// The files that the parts become, in their order. A name says the architecture.
+    pub fn file_names(&self) -> Vec<String> {
+        let mut counts = HashMap::new();
+        let name = |part: &Part| {
+            let (architecture, extension) = (part.architecture(), part.format.extension());
+            match counts.entry((architecture.clone(), extension)).and_modify(|count| *count += 1).or_insert(1) {
+                1 => format!("{architecture}.{extension}"),
+                count => format!("{architecture}-{count}.{extension}"),
+            }
+        };
+        self.parts.iter().map(name).collect()
+    }
+
+    /// Parts that were compressed together are decompressed once.
+    pub fn unpack_all<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = (&'a Part, Option<Vec<u8>>)> {
+        self.parts.chunk_by(|a, b| a.stored == b.stored).flat_map(move |group| {
+            let plain = bytes.get(group[0].stored.clone()).and_then(|stored| group[0].decompress(stored));
+            group.iter().map(move |part| (part, plain.as_deref().and_then(|plain| part.extract(plain))))
+        })
+    }
+}
+
 impl Part {
     fn plain(format: Format, sm: u32, suffix: &'static str, stored: Range<usize>) -> Part {
         Part { format, sm, suffix, stored, packing: Packing::Plain, within: None }
@@ -136,7 +160,11 @@ impl Part {
 
     /// Turns the bytes at [`Part::stored`] into the file that the vendor's tools open.
     pub fn unpack(&self, stored: &[u8]) -> Option<Vec<u8>> {
-        let mut bytes = match self.packing {
+        self.extract(&self.decompress(stored)?)
+    }
+
+    fn decompress(&self, stored: &[u8]) -> Option<Vec<u8>> {
+        Some(match self.packing {
             // LZ4 cannot shrink anything by more than this.
             Packing::Lz4(size) if size > stored.len().saturating_mul(256) => return None,
             Packing::Lz4(size) => lz4_flex::block::decompress(stored, size).ok()?,
@@ -148,17 +176,18 @@ impl Part {
             }
             Packing::Plain => stored.into(),
             Packing::DebugText => stored.iter().map(|&byte| if byte == 0 { b'\n' } else { byte }).collect(),
-        };
-        if let Some(within) = self.within.clone() {
-            bytes = bytes[..].get(within)?.into();
-        }
+        })
+    }
+
+    fn extract(&self, plain: &[u8]) -> Option<Vec<u8>> {
+        let bytes = self.within.clone().map_or(Some(plain), |within| plain.get(within))?;
         // A fatbin pads its entries.
-        bytes.truncate(match self.format {
-            Format::Ptx => until_nul(&bytes).len(),
-            Format::Cubin => cubin::inspect(&&bytes[..]).map_or(bytes.len(), |cubin| cubin.size),
+        let len = match self.format {
+            Format::Ptx => until_nul(bytes).len(),
+            Format::Cubin => cubin::inspect(&bytes).map_or(bytes.len(), |cubin| cubin.size),
             _ => bytes.len(),
-        });
-        Some(bytes)
+        };
+        Some(bytes[..len].into())
     }
 
     /// The symbols of the kernels in what [`Part::unpack`] gave.
@@ -207,12 +236,15 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 3000, failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn a_damaged_fatbin_gives_no_more_than_a_whole_one(changes in prop::collection::vec((0..400usize, any::<u8>()), 1..6), cut in 0..800usize) {
+        fn the_parts_of_a_damaged_fatbin_lie_inside_it(changes in prop::collection::vec((0..400usize, any::<u8>()), 1..6), cut in 0..800usize) {
             let mut bytes = sample();
             let len = bytes.len();
             changes.into_iter().for_each(|(at, byte)| bytes[at % len] = byte);
             bytes.truncate(cut);
-            prop_assert!(kernels(&bytes).len() <= 3);
+            for image in inspect(&&bytes[..]).iter() {
+                prop_assert!(image.size <= bytes.len() && image.parts.iter().all(|part| part.stored.end <= image.size));
+            }
+            kernels(&bytes);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Reads a kernel's name and parameters from C++: from a mangled symbol, or from its source.
 
-use super::Param;
+use super::{Param, Scalar};
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
 /// PyTorch's kernels nest deeper than the library's default allows.
@@ -96,16 +96,20 @@ pub fn add_declared(params: &mut [Param], symbol: &str, code: &str) -> Option<()
         Some(&after[1..outermost(after).nth(1)?.0])
     });
     let list = lists.next().filter(|&list| !list.contains('#') && lists.all(|other| other == list))?;
-    let declared = split_list(list).into_iter().map(|item| {
+    let declared = Some(split_list(list)).filter(|declared| declared.len() == params.len())?;
+    for (param, item) in params.iter_mut().zip(declared) {
+        let item = item.split('=').next().unwrap_or(item).trim();
+        let (item, is_array) = item.split_once('[').map_or((item, false), |(item, _)| (item.trim(), true));
         let ty = item.trim_end_matches(is_word);
-        // Two words at least, or else the last is the type and there is no name.
-        (ty.contains(is_word) && super::Scalar::parse(item).is_none() && ty != item && !item.contains('='))
-            .then(|| (ty.trim(), &item[ty.len()..]))
-    });
-    let declared = declared.collect::<Option<Vec<_>>>().filter(|declared| declared.len() == params.len())?;
-    for (param, (ty, name)) in params.iter_mut().zip(declared) {
-        param.name = Some(name.into());
-        param.declare(ty.into());
+        // With one word, or words that make a type, there is no name.
+        if ty.replace("const", "").contains(is_word)
+            && ty != item
+            && !ty.ends_with(':')
+            && Scalar::parse(item).is_none()
+        {
+            param.name = Some(item[ty.len()..].into());
+            param.declare(format!("{}{}", ty.trim(), if is_array { " *" } else { "" }));
+        }
     }
     Some(())
 }
@@ -152,9 +156,11 @@ mod tests {
     fn a_declaration_gives_names_only_when_it_is_plain() {
         let plain = "void pick(int a); extern \"C\" __global__ void __launch_bounds__(1) k (const A<1, 2> *in /* a, b */, T by) { k(1, 2); }";
         assert_eq!(declared(plain), ["const A<1, 2> * in", ".f32 by"]);
+        assert_eq!(declared("__global__ void k(float a[], float b = 1) {}"), ["float * a", "float b"]);
+        assert_eq!(declared("__global__ void k(float *a, const T) {}"), ["float * a", ".f32 ?"]);
+        assert_eq!(declared("#define int float\n__global__ void k(float *a, int b) {}"), ["float * a", ".f32 b"]);
         for doubtful in [
             "__global__ void k(ARGUMENTS) {}",
-            "__global__ void k(float *a, unsigned int) {}",
             "__global__ void k(float *a,\n#if X\n float b\n#endif\n) {}",
             "__global__ void k(float *a, float b) {} __global__ void k(float *c, float d) {}",
         ] {

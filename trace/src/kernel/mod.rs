@@ -66,10 +66,14 @@ impl Kernel {
 }
 
 impl Param {
-    /// Takes a C type, unless that would trade a type that can be read for one that cannot.
+    /// Takes a C type, unless it cannot be read or, as macros may have it, is not what the PTX says.
     fn declare(&mut self, ty: String) {
-        let fits = |ty: &str| Scalar::parse(ty).is_some_and(|scalar| scalar.size() == self.size as usize);
-        if fits(&ty) || !self.ty.as_deref().is_some_and(fits) {
+        let is_float = |ty: &str| {
+            Scalar::parse(ty)
+                .filter(|scalar| scalar.size() == self.size as usize)
+                .map(|scalar| scalar.class == Class::Float)
+        };
+        if self.ty.as_deref().and_then(is_float).is_none_or(|was_float| is_float(&ty) == Some(was_float)) {
             self.ty = Some(ty);
         }
     }

@@ -5,6 +5,7 @@ use super::out::{DIM, Out, RED, YELLOW};
 use crate::event::{Build, BuildLog, Event, Image, ProcessInfo, Source};
 use crate::record::Entry;
 use serde_json::Value;
+use unicode_width::UnicodeWidthChar;
 
 pub fn render<const JSON: bool>(entry: &Entry, event: &Event, store: &dyn Store, out: &mut Out<JSON>) {
     let content = match event {
@@ -85,7 +86,8 @@ fn build_log<const JSON: bool>(log: &BuildLog, out: &mut Out<JSON>) {
         quote(Some(excerpt.line), &excerpt.text, out);
         // Columns count bytes, and a tab must be as wide here as above.
         if let Some(before) = excerpt.column.and_then(|column| excerpt.text.get(..column.checked_sub(1)?)) {
-            let indent: String = before.chars().map(|c| if c == '\t' { c } else { ' ' }).collect();
+            let blank = |c: char| if c == '\t' { c.into() } else { " ".repeat(c.width().unwrap_or(0)) };
+            let indent: String = before.chars().map(blank).collect();
             quote(None, &(indent + "^"), out);
         }
     }

@@ -14,7 +14,13 @@ type KernelParams = [u64; 32];
 const KERN: usize = 7;
 
 /// Each kernel node, with its kernel.
-pub type Nodes = Vec<(u64, KernelId)>;
+type Nodes = Vec<(u64, KernelId)>;
+
+pub struct Graph {
+    nodes: Nodes,
+    /// Programs update every node at every step.
+    places: HashMap<u64, usize>,
+}
 
 fn kernel_id(call: &Hooked, handle: u64) -> Option<KernelId> {
     let slot = call.slot("kernel", handle);
@@ -55,7 +61,10 @@ fn kernel_nodes(call: &Hooked, graph: u64) -> Option<Nodes> {
 
 fn attach(call: &Hooked, exec: u64, nodes: Nodes) -> Option<()> {
     call.slot("exec", exec)?.set_kernel(Some(call.thread.process.graph_id(nodes.iter().map(|node| node.1))));
-    call.state().graphs.lock().insert(exec, nodes);
+    call.state()
+        .graphs
+        .lock()
+        .insert(exec, Graph { places: nodes.iter().enumerate().map(|(at, node)| (node.0, at)).collect(), nodes });
     Some(())
 }
 
@@ -66,7 +75,7 @@ pub fn instantiate(call: &mut Hooked) -> Option<()> {
 pub fn update(call: &mut Hooked) -> Option<()> {
     let (exec, mut nodes) = (call.arg("hGraphExec"), kernel_nodes(call, call.arg("hGraph"))?);
     // Later calls still name the nodes of the graph that it was made from.
-    let old = call.state().graphs.lock().remove(&exec).unwrap_or_default();
+    let old = call.state().graphs.lock().remove(&exec).map(|old| old.nodes).unwrap_or_default();
     nodes.iter_mut().zip(old).for_each(|(node, old)| node.0 = old.0);
     attach(call, exec, nodes)
 }
@@ -78,8 +87,9 @@ pub fn set_kernel(call: &mut Hooked) -> Option<()> {
     let handle = handle.or_else(|| call.memory().word(params + 8 * KERN as u64))?;
     let id = kernel_id(call, handle)?;
     let mut graphs = call.state().graphs.lock();
-    graphs.get_mut(&exec)?.iter_mut().find(|node| node.0 == call.arg("hNode")).filter(|node| node.1 != id)?.1 = id;
-    let nodes = graphs.remove(&exec)?;
+    let graph = graphs.get_mut(&exec)?;
+    graph.nodes.get_mut(*graph.places.get(&call.arg("hNode"))?).filter(|node| node.1 != id)?.1 = id;
+    let nodes = graphs.remove(&exec)?.nodes;
     drop(graphs);
     attach(call, exec, nodes)
 }

@@ -3,7 +3,7 @@
 use super::jit::Jit;
 use crate::capture::memory::{self, Memory};
 use crate::driver::{Driver, function, ok, terminated};
-use crate::hooks::links::{self, Linker};
+use crate::hooks::links::{self, Addition, Linker};
 use crate::hooks::{Hooked, Sequel, sequel};
 
 const CU_JIT_INPUT_PTX: u64 = 1;
@@ -40,9 +40,12 @@ impl Linker for Jit {
         ok(create(keys.len() as u32, keys.leak().as_ptr(), values.leak().as_mut_ptr(), &mut handle)).map(|()| handle)
     }
 
-    fn add(&self, driver: Driver, handle: u64, input_type: u32, bytes: &[u8], name: &str) -> Option<i32> {
-        let add = function!(driver, "cuLinkAddData_v2", (handle: u64, input_type: u32, data: *const u8, size: usize, name: *const u8, count: u32, keys: usize, values: usize))?;
-        Some(add(handle, input_type, bytes.as_ptr(), bytes.len(), terminated(name.as_bytes()).as_ptr(), 0, 0, 0))
+    fn add(&self, driver: Driver, handle: u64, input: &Addition, bytes: &[u8]) -> Option<i32> {
+        let add = function!(driver, "cuLinkAddData_v2", (handle: u64, input_type: u32, data: *const u8, size: usize, name: *const u8, count: u32, keys: *const u32, values: *mut u64))?;
+        let ((keys, mut values), name): ((Vec<_>, Vec<_>), _) =
+            (input.options.iter().copied().unzip(), terminated(input.name.as_bytes()));
+        let (data, count) = (bytes.as_ptr(), keys.len() as u32);
+        Some(add(handle, input.input_type, data, bytes.len(), name.as_ptr(), count, keys.as_ptr(), values.as_mut_ptr()))
     }
 
     fn destroy(&self, driver: Driver, handle: u64) {

@@ -1,6 +1,6 @@
 //! The CUDA driver's modules, links and graphs.
 
 pub mod graphs;
-mod jit;
+pub mod jit;
 pub mod link;
 pub mod modules;

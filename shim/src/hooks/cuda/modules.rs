@@ -2,10 +2,11 @@
 
 use super::jit::Jit;
 use crate::builds::{Files, Input, build_log};
+use crate::capture::memory::Memory;
 use crate::driver::{Driver, function, ok, terminated};
 use crate::hooks::{Hooked, Sequel, sequel};
 use crate::kernels::Signatures;
-use crate::kernels::cuda::Origin;
+use crate::kernels::cuda::{Origin, UNKNOWN_OWNER};
 use gputrace_trace::event::Build;
 use gputrace_trace::image::{self, Format, Image};
 use std::sync::Arc;
@@ -19,57 +20,72 @@ const COMPILED: [i32; 8] = [0, 200, 209, 218, 221, 222, 223, 302];
 
 #[derive(Clone)]
 pub struct Module {
+    /// Whose unloading ends it: its own, or its library's.
+    owner: u64,
     signatures: Arc<[Arc<Signatures>]>,
     /// A library may be compiled later, for another device.
     _jit: Option<Arc<Jit>>,
 }
 
-/// Whether the driver has to compile: the image has PTX, and some device has no cubin in it.
-fn needs_jit(driver: Driver, image: &Image) -> Option<bool> {
-    let of = |format| image.parts.iter().filter(move |part| part.format == format);
-    if image.format == Format::Cubin || of(Format::Ptx).next().is_none() || of(Format::Cubin).next().is_none() {
-        return Some(image.format != Format::Cubin && of(Format::Ptx).next().is_some());
-    }
-    let (get, mut count) =
-        (function!(driver, "cuDeviceGetAttribute", (value: &mut u32, attribute: i32, device: i32))?, 0);
+/// Each device's architecture: 90 for `sm_90`.
+fn architectures(driver: Driver) -> Option<Vec<u32>> {
+    let get = function!(driver, "cuDeviceGetAttribute", (value: &mut u32, attribute: i32, device: i32))?;
+    let mut count = 0;
     ok(function!(driver, "cuDeviceGetCount", (count: &mut i32))?(&mut count))?;
-    let lacks_cubin = |device| {
+    let architecture = |device| {
         let (mut major, mut minor) = (0, 0);
-        get(&mut major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
-        get(&mut minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
-        !of(Format::Cubin).any(|cubin| cubin.sm / 10 == major && cubin.sm % 10 <= minor)
+        ok(get(&mut major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))?;
+        ok(get(&mut minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)).map(|()| 10 * major + minor)
     };
-    Some((0..count).any(lacks_cubin))
+    (0..count).map(architecture).collect()
+}
+
+/// Whether the driver has to compile: the image has PTX, and some device has no cubin in it.
+fn needs_jit(driver: Driver, image: &Image) -> bool {
+    let of = |format| image.parts.iter().filter(move |part| part.format == format);
+    let lacks_cubin = |&sm: &u32| !of(Format::Cubin).any(|cubin| cubin.sm / 10 == sm / 10 && cubin.sm <= sm);
+    image.format != Format::Cubin
+        && of(Format::Ptx).next().is_some()
+        && (of(Format::Cubin).next().is_none() || architectures(driver).iter().flatten().any(lacks_cubin))
+}
+
+/// Has the call load what is at `address`, with the JIT's options.
+fn reroute(call: &mut Hooked, jit: &Jit, address: u64, is_altered: bool) -> Option<()> {
+    if call.family().starts_with("cuModule") {
+        let [count, keys, values] = jit.arguments();
+        return call.redirect("cuModuleLoadDataEx", &[call.arg("module"), address, count, keys, values]);
+    }
+    // The two library loads differ in no other parameter.
+    if is_altered {
+        call.detour.target = Some(call.driver().find("cuLibraryLoadData")?);
+        call.rewrite("code fileName", address);
+    }
+    jit.install(call);
+    Some(())
 }
 
 pub fn load(call: &mut Hooked) -> Option<Sequel> {
     let is_library = call.family().starts_with("cuLibrary");
     let (path, address) =
         (call.param("fname fileName").map(|_| call.arg("fname fileName")), call.arg("image fatCubin code"));
+    let newest = call.thread.settings().replace.as_ref().and_then(|_| architectures(call.driver())?.into_iter().min());
     let input = match path {
-        Some(path) => Input::in_file(call.thread, path),
-        None => Input::in_memory(call.thread, address, None),
+        Some(path) => Input::in_file(call.thread, path, newest),
+        None => Input::in_memory(call.thread, address, None, newest),
     };
     let altered = input.product.altered;
     let image = altered.map_or(input.image.clone(), |altered| image::inspect(&altered));
-    let is_compiled = image.is_some_and(|image| needs_jit(call.driver(), &image) == Some(true));
+    let is_compiled = image.is_some_and(|image| needs_jit(call.driver(), &image));
     let jit = (is_compiled || altered.is_some()).then(|| Jit::for_call(call)).flatten().map(Arc::new);
 
     // A file's PTX must be in memory to be loaded with options.
     let from_file = input.bytes.as_deref().filter(|_| path.is_some() && jit.is_some() && !is_library).map(terminated);
-    if let Some(jit) = &jit {
-        let address = altered.or(from_file.as_deref()).map_or(input.address, |bytes| bytes.as_ptr() as u64);
-        let [count, keys, values] = jit.arguments();
-        if !is_library {
-            call.redirect("cuModuleLoadDataEx", &[call.arg("module"), address, count, keys, values]);
-        } else {
-            jit.install(call);
-        }
-        // The two library loads differ in no other parameter.
-        if is_library && altered.is_some() {
-            call.detour.target = Some(call.driver().find("cuLibraryLoadData")?);
-            call.rewrite("code fileName", address);
-        }
+    let address = altered.or(from_file.as_deref()).map_or(input.address, |bytes| bytes.as_ptr() as u64);
+    if jit.as_ref().and_then(|jit| reroute(call, jit, address, altered.is_some())).is_none() && altered.is_some() {
+        call.thread.notice(format!(
+            "{} cannot be given an altered image here, so it loads the original after all",
+            call.family()
+        ));
     }
     sequel(move |call| {
         drop(from_file);
@@ -81,13 +97,13 @@ pub fn load(call: &mut Hooked) -> Option<Sequel> {
             // A library's load succeeds whatever its JIT says, and the error comes with the first kernel.
             let succeeded = call.code == 0 && !log.contains("fatal");
             let source = (!log.is_empty()).then(|| input.ptx()).flatten();
-            let build = call.build(object, jit.describe(), vec![build_log(None, log, source.as_deref())]);
-            call.thread.report_build(Build { succeeded, ..build }, input.own_folder(), Files::default);
+            let build = call.build(object, jit.describe(), vec![build_log(None, log, source.as_deref(), &[])]);
+            call.thread.report_build(Build { succeeded, ..build }, input.folder(), altered.is_some(), Files::default);
         }
         if let Some(handle) = handle {
             call.state().modules.lock().insert(
                 handle,
-                Module { signatures: input.product.signatures.into(), _jit: jit.filter(|_| is_library) },
+                Module { owner: handle, signatures: input.product.signatures.into(), _jit: jit.filter(|_| is_library) },
             );
         }
     })
@@ -95,7 +111,10 @@ pub fn load(call: &mut Hooked) -> Option<Sequel> {
 
 pub fn unload(call: &mut Hooked) -> Option<Sequel> {
     // Before the call: once it returns, another thread may have been given the handle.
-    let module = call.state().modules.lock().remove(&call.arg("hmod library"))?;
+    let handle = call.arg("hmod library");
+    call.thread.process.forget_kernels_of(handle);
+    call.thread.process.forget_kernels_of(UNKNOWN_OWNER);
+    let module = call.state().modules.lock().remove(&handle)?;
     sequel(move |call| {
         if call.code != 0 {
             std::mem::forget(module)
@@ -109,25 +128,38 @@ pub fn module_of_library(call: &mut Hooked) -> Option<()> {
     Some(())
 }
 
+pub fn context_gone(call: &mut Hooked) -> Option<()> {
+    call.thread.process.forget_kernels_of(UNKNOWN_OWNER);
+    Some(())
+}
+
+/// The call gives no names, and its handles may be those of kernels that are gone.
+pub fn enumerated(call: &mut Hooked) -> Option<()> {
+    let owner = call.state().modules.get(&call.arg("mod lib")).map(|module| module.owner);
+    let (process, handles) = (
+        call.thread.process,
+        Memory::CHECKED.words(call.arg("functions kernels"), call.arg("numFunctions numKernels")),
+    );
+    for handle in handles
+        .into_iter()
+        .filter(|handle| process.kernel_origin(*handle).is_some_and(|origin| Some(origin.owner) != owner))
+    {
+        process.set_kernel_origin(handle, None);
+    }
+    Some(())
+}
+
 pub fn function(call: &mut Hooked) -> Option<()> {
-    let (origins, is_kernel) = (&call.thread.process.kernels.origins, call.family() == "cuLibraryGetKernel");
-    let handle = call.arg_behind("hfunc pKernel pFunc")?;
+    let (process, is_kernel) = (call.thread.process, call.family() == "cuLibraryGetKernel");
     let origin = match call.text("name") {
         Some(symbol) => {
-            let signatures = call.state().modules.get(&call.arg("hmod library")).map(|module| module.signatures);
-            Some(Origin { symbol: symbol.into(), is_kernel, signatures: signatures.unwrap_or_default() })
+            let module = call.state().modules.get(&call.arg("hmod library"));
+            let (owner, signatures) =
+                module.map_or((UNKNOWN_OWNER, Arc::default()), |module| (module.owner, module.signatures));
+            Some(Origin { symbol: symbol.into(), is_kernel, owner, signatures })
         }
-        None => origins.get(&call.arg("kernel")).map(|kernel| Origin { is_kernel, ..kernel }),
+        None => process.kernel_origin(call.arg("kernel")).map(|kernel| Origin { is_kernel, ..kernel }),
     };
-    let old = match origin.clone() {
-        Some(origin) => origins.lock().insert(handle, origin),
-        None => origins.lock().remove(&handle),
-    };
-    // Programs ask again for kernels that they have. Otherwise the address was an unloaded kernel's.
-    let is_same =
-        |(old, new): (Origin, Origin)| old.symbol == new.symbol && Arc::ptr_eq(&old.signatures, &new.signatures);
-    if !old.zip(origin).is_some_and(is_same) {
-        call.slot("kernel", handle)?.set_kernel(None);
-    }
+    process.set_kernel_origin(call.arg_behind("hfunc pKernel pFunc")?, origin);
     Some(())
 }

@@ -1,209 +1,105 @@
-//! Building, compiling and linking, which may finish after the call has returned.
+//! Building, compiling and linking: what the driver is asked to do.
 
-use super::{Built, Program, binaries_of, devices_of};
-use crate::builds::{Files, Product, build_log};
+use super::recipe::{Recipe, Step};
+use super::results::Job;
+use super::{Built, Program, devices_of};
 use crate::driver::{Driver, terminated, text_of};
-use crate::guard::Uncancellable;
 use crate::hooks::{Hooked, Sequel, sequel};
-use crate::shared::Shared;
-use crate::thread::{self, Thread};
-use gputrace_trace::event::Build;
 use gputrace_trace::options::Topic;
 use std::sync::Arc;
-use std::time::Instant;
 
-const CL_DEVICE_NAME: u32 = 0x102b;
 const CL_DEVICE_VERSION: u32 = 0x102f;
-const CL_PROGRAM_KERNEL_NAMES: u32 = 0x1168;
-const CL_PROGRAM_BUILD_STATUS: u32 = 0x1181;
-const CL_PROGRAM_BUILD_LOG: u32 = 0x1183;
-const CL_BUILD_ERROR: i32 = -2;
+const ASK_FOR_NAMES: &str = "-cl-kernel-arg-info";
 
 /// The statuses that say that the program and devices were good: success, and bad code or options
 /// in a build, compilation or link.
 const ATTEMPTED: [i32; 7] = [0, -11, -15, -17, -43, -66, -67];
-
-pub const ASK_FOR_NAMES: &str = "-cl-kernel-arg-info";
-
-/// One build. A driver may call back at any time, even twice, so one with a callback is never freed.
-struct Job {
-    driver: Driver,
-    function: &'static str,
-    program: Arc<Program>,
-    /// Empty for all of the program's.
-    devices: Vec<u64>,
-    options: String,
-    start: Instant,
-    notify: Option<(usize, u64)>,
-    progress: Shared<Progress>,
-}
-
-#[derive(Default)]
-enum Progress {
-    #[default]
-    InCall,
-    /// The callback came during the call. It may have released the program, so it has taken the results.
-    CalledBack(Results),
-    Returned,
-    Reported,
-}
-
-struct Results {
-    build: Build,
-    outputs: Files,
-}
 
 fn knows_argument_names(driver: Driver, program: u64) -> bool {
     let version = |device| text_of(driver.info("clGetDeviceInfo", device, CL_DEVICE_VERSION).unwrap_or_default());
     devices_of(driver, program).into_iter().all(|device| version(device).as_str() >= "OpenCL 1.2")
 }
 
-/// Works out the options that the driver gets, and notes what the program must not come to see.
-fn choose_options(call: &Hooked, program: &Program) -> String {
-    let (settings, given) = (call.thread.settings(), call.text("options"));
-    let (mut options, mut built) = (given.clone().unwrap_or_default(), Built::default());
-    if program.source.is_none() {
-        return options;
-    }
-    built.is_whole = call.family() == "clBuildProgram";
-    built.is_altered = program.replacement.is_some() || settings.build_options.is_some();
-    built.has_added_names = built.is_whole
-        && (settings.wants(Topic::Calls) || settings.wants(Topic::Errors))
-        && !options.contains(ASK_FOR_NAMES)
-        && knows_argument_names(call.driver(), call.arg("program"));
-    if let Some((extra, _)) = &settings.build_options {
-        options = format!("{options} {extra}").trim_start().into();
-    }
-    built.options = (built.has_added_names || built.is_altered).then_some(given);
-    *program.built.lock() = built;
-    options
+/// A compilation's headers, or a link's inputs.
+fn parts_of(call: &Hooked) -> Vec<Arc<Program>> {
+    let handles =
+        call.memory().words(call.arg("input_headers input_programs"), call.arg("num_input_headers num_input_programs"));
+    handles.into_iter().map(|handle| call.program(handle).unwrap_or_default()).collect()
 }
 
-fn linked_program(call: &mut Hooked) -> Program {
-    let inputs = call.memory().words(call.arg("input_programs"), call.arg("num_input_programs"));
-    let inputs: Vec<_> = inputs.into_iter().filter_map(|input| call.program(input)).collect();
-    let folders: Vec<_> = inputs.iter().filter_map(|input| input.folder.clone()).collect();
-    let program = Program { folder: Some(call.thread.dump_link(&folders)), ..Program::default() };
-    program.built.lock().is_altered = inputs.iter().any(|input| input.built.lock().is_altered);
-    program
-}
-
-pub fn build(call: &mut Hooked) -> Option<Sequel> {
-    let is_link = call.family() == "clLinkProgram";
-    let program =
-        if is_link { Arc::new(linked_program(call)) } else { call.program(call.arg("program")).unwrap_or_default() };
-    let options = choose_options(call, &program);
-    let (is_changed, has_added_names) = {
-        let built = program.built.lock();
-        (built.options.is_some(), built.has_added_names)
-    };
-    let passed =
-        terminated(format!("{options} {}", if has_added_names { ASK_FOR_NAMES } else { "" }).trim().as_bytes());
-    if is_changed {
-        call.rewrite("options", passed.as_ptr() as u64);
-    }
-    let job = Arc::new(Job {
-        driver: call.driver(),
-        function: &call.function().name,
-        program,
-        devices: call.memory().words(call.arg("device_list"), call.arg("num_devices")),
-        options,
-        start: Instant::now(),
-        notify: Some((call.arg("pfn_notify") as usize, call.arg("user_data"))).filter(|notify| notify.0 != 0),
-        progress: Shared::default(),
-    });
-    if job.notify.is_some() {
-        call.rewrite("pfn_notify", on_finished as *const () as u64);
-        call.rewrite("user_data", Arc::into_raw(job.clone()) as u64);
-    }
-    sequel(move |call| {
-        drop(passed);
-        let handle = if is_link { call.result } else { call.arg("program") };
-        if is_link && handle != 0 {
-            call.state().programs.lock().insert(handle, job.program.clone());
+fn step(call: &Hooked, program: &Program, parts: &[Arc<Program>], header_names: &[Vec<u8>]) -> Option<Step> {
+    Some(match call.family() {
+        "clBuildProgram" => Step::Build(program.source.clone()?),
+        "clCompileProgram" => {
+            let headers =
+                header_names.iter().zip(parts).map(|(name, header)| Some((name.clone(), header.source.clone()?)));
+            Step::Compile(program.source.clone()?, headers.collect::<Option<_>>()?)
         }
-        let is_over = job.notify.is_none() || call.code != 0;
-        let progress =
-            std::mem::replace(&mut *job.progress.lock(), if is_over { Progress::Reported } else { Progress::Returned });
-        let mut results = match progress {
-            Progress::CalledBack(results) => results,
-            _ if is_over && ATTEMPTED.contains(&call.code) => job.results(call.thread, handle),
-            _ => return,
-        };
-        *job.progress.lock() = Progress::Reported;
-        results.build.succeeded &= call.code == 0;
-        job.report(call.thread, handle, results);
+        _ => Step::Link(parts.iter().map(|input| input.built.lock().recipe.clone()).collect::<Option<_>>()?),
     })
 }
 
-unsafe extern "C-unwind" fn on_finished(program: u64, job: &'static Job) {
-    thread::local().with_thread(|thread| {
-        let _uncancellable = Uncancellable::begin();
-        let results = job.results(thread, program);
-        let mut progress = job.progress.lock();
-        match *progress {
-            Progress::InCall => *progress = Progress::CalledBack(results),
-            Progress::Returned => {
-                *progress = Progress::Reported;
-                drop(progress);
-                job.report(thread, program, results);
-            }
-            _ => {}
-        }
-    });
-    let Some((notify, user_data)) = job.notify else { return };
-    // SAFETY: it is the program's callback, and gets what the driver would have given it.
-    unsafe { std::mem::transmute::<usize, unsafe extern "C-unwind" fn(u64, u64)>(notify)(program, user_data) }
+fn joined(options: &[u8], more: Option<&str>) -> Vec<u8> {
+    more.map_or(options.into(), |more| [options, b" ", more.as_bytes()].concat().trim_ascii_start().into())
 }
 
-impl Job {
-    /// A link that fails may leave no program, and so no log.
-    fn results(&self, thread: &Thread, handle: u64) -> Results {
-        let (driver, duration_ns) = (self.driver, self.start.elapsed().as_nanos() as u64);
-        let get = driver.info_for("clGetProgramBuildInfo").filter(|_| handle != 0);
-        let devices =
-            if self.devices.is_empty() && handle != 0 { devices_of(driver, handle) } else { self.devices.clone() };
-        let info = |device, key| get.as_ref().and_then(|get| get(handle, device, key));
-        let succeeded = devices.iter().all(|&device| {
-            info(device, CL_PROGRAM_BUILD_STATUS).is_none_or(|status| status != CL_BUILD_ERROR.to_le_bytes())
-        });
-        let tracer = thread.process.tracer;
-        let log = |&device: &u64| {
-            // A context that was made from a type of device has never shown its devices.
-            tracer.handles.find_or_name(tracer.kind("device"), device);
-            let name = || text_of(driver.info("clGetDeviceInfo", device, CL_DEVICE_NAME).unwrap_or_default());
-            let label = (devices.len() > 1).then(|| format!("{} ({})", tracer.name_of("device", device), name()));
-            let source = self.program.replacement.or(self.program.source.as_deref());
-            Some(build_log(label, text_of(info(device, CL_PROGRAM_BUILD_LOG)?), source))
-        };
-        let (function, options, logs) =
-            (self.function.into(), self.options.clone(), devices.iter().filter_map(log).collect());
-
-        let mut outputs = Files::default();
-        if succeeded && handle != 0 && thread.settings().dump.is_some() && !self.program.built.lock().is_altered {
-            // A program that came from binaries has them in its folder already.
-            let binaries = (self.program.source.is_some() || self.function == "clLinkProgram")
-                .then(|| binaries_of(driver, handle));
-            for (number, binary) in
-                (1..).zip(binaries.flatten().unwrap_or_default()).filter(|(_, binary)| !binary.is_empty())
-            {
-                outputs.add_binary(&format!("device{number}-"), &binary);
-                let folders = self.program.folder.iter().cloned().collect();
-                let object = thread.process.tracer.name_of("program", handle);
-                thread.add_product(&binary, Product { object, folders, ..Default::default() });
-            }
-            let names = text_of(driver.info("clGetProgramInfo", handle, CL_PROGRAM_KERNEL_NAMES).unwrap_or_default());
-            outputs.kernels = names.split_terminator(';').map(String::from).collect();
+pub fn build(call: &mut Hooked) -> Option<Sequel> {
+    let (settings, is_link, parts) = (call.thread.settings(), call.family() == "clLinkProgram", parts_of(call));
+    let program = match is_link {
+        true => {
+            let folders: Vec<_> = parts.iter().filter_map(|input| input.folder.clone()).collect();
+            Arc::new(Program { folder: Some(call.thread.dump_link(&folders)), ..Program::default() })
         }
-        Results { build: Build { object: String::new(), function, options, duration_ns, succeeded, logs }, outputs }
+        false => call.program(call.arg("program")).unwrap_or_default(),
+    };
+
+    // Options that cannot be read cannot be added to.
+    let given = call.memory().string(call.arg("options"), usize::MAX).map(Vec::from);
+    let may_add = program.source.is_some() && (given.is_some() || call.arg("options") == 0);
+    let extra = settings.build_options.as_ref().filter(|_| may_add).map(|(extra, _)| extra.as_str());
+    let options = joined(given.as_deref().unwrap_or_default(), extra);
+    // Some drivers give the names for NULL options, which any added option would end.
+    let has_added_names = may_add
+        && call.family() == "clBuildProgram"
+        && (settings.wants(Topic::Calls) || settings.wants(Topic::Errors) || extra.is_some())
+        && !text_of(&options).contains(ASK_FOR_NAMES)
+        && knows_argument_names(call.driver(), call.arg("program"));
+    let passed = terminated(&joined(&options, has_added_names.then_some(ASK_FOR_NAMES)));
+    let has_added_options = has_added_names || extra.is_some();
+    if has_added_options {
+        call.rewrite("options", passed.as_ptr() as u64);
     }
 
-    fn report(&self, thread: &mut Thread, handle: u64, Results { build, outputs }: Results) {
-        let folder = self.program.folder.as_deref().filter(|_| !self.program.built.lock().is_altered);
-        thread.report_build(
-            Build { object: thread.process.tracer.name_of("program", handle), ..build },
-            folder,
-            || outputs,
-        );
-    }
+    // Set now, as a callback may make kernels before the call returns. A program made from an
+    // altered binary stays as it is.
+    let header_names = call.strings("header_include_names", "num_input_headers");
+    let earlier = (is_link || program.source.is_some()).then(|| {
+        let is_altered =
+            |program: &Program| program.replacement.is_some() || (is_link && program.built.lock().is_altered);
+        let built = Built {
+            recipe: Some(Arc::new(Recipe {
+                options: given,
+                step: step(call, &program, &parts, &header_names).unwrap_or(Step::Unknown),
+            })),
+            has_added_options,
+            has_added_names,
+            is_altered: extra.is_some() || is_altered(&program) || parts.iter().any(|part| is_altered(part)),
+            ..Built::default()
+        };
+        std::mem::replace(&mut *program.built.lock(), built)
+    });
+
+    let job = Job::start(call, &program, text_of(options), &parts, &header_names);
+    sequel(move |call| {
+        drop(passed);
+        let (handle, was_attempted) =
+            (if is_link { call.result } else { call.arg("program") }, ATTEMPTED.contains(&call.code));
+        if is_link && handle != 0 {
+            call.state().programs.lock().insert(handle, program.clone());
+        }
+        if let Some(earlier) = earlier.filter(|_| !was_attempted) {
+            *program.built.lock() = earlier;
+        }
+        job.returned(call, handle, was_attempted);
+    })
 }

@@ -1,10 +1,11 @@
 //! Answers a program's queries as the driver would have, had gputrace not changed its builds.
 
+use super::recipe::{Recipe, Step, Twin};
 use super::{CL_INVALID_VALUE, CL_PROGRAM_BINARIES, CL_PROGRAM_BINARY_SIZES, CL_PROGRAM_CONTEXT, CL_PROGRAM_SOURCE};
 use super::{Program, binaries_of, devices_of};
 use crate::builds::Product;
 use crate::capture::memory;
-use crate::driver::{Driver, function, ok, terminated, words_of};
+use crate::driver::{Driver, function, terminated, words_of};
 use crate::hooks::{Hooked, Sequel};
 
 const CL_INVALID_PROGRAM_EXECUTABLE: i32 = -45;
@@ -30,30 +31,15 @@ fn answer_bytes(call: &mut Hooked, result: &[u8]) {
     answer(call, result.len(), Some(result));
 }
 
-/// Builds `source` beside `program`, and gives what `inspect` makes of that.
-fn with_twin<T>(
-    driver: Driver,
-    program: u64,
-    source: &[u8],
-    options: Option<&str>,
-    inspect: impl FnOnce(u64) -> Option<T>,
-) -> Option<T> {
-    let create = function!(driver, "clCreateProgramWithSource", (context: u64, count: u32, strings: &*const u8, lengths: &usize, status: usize) -> u64)?;
-    let build = function!(driver, "clBuildProgram", (program: u64, count: u32, devices: usize, options: *const u8, notify: usize, data: usize))?;
-    let release = function!(driver, "clReleaseProgram", (program: u64))?;
-    let context = *words_of(driver.info("clGetProgramInfo", program, CL_PROGRAM_CONTEXT)?).first()?;
-    let twin = Some(create(context, 1, &source.as_ptr(), &source.len(), 0)).filter(|&twin| twin != 0)?;
-    let options = options.map(|options| terminated(options.as_bytes()));
-    let result = ok(build(twin, 0, 0, options.as_ref().map_or(std::ptr::null(), |options| options.as_ptr()), 0, 0))
-        .and_then(|()| inspect(twin));
-    release(twin);
-    result
+/// Follows `recipe` in the context of `program`.
+fn twin_of(driver: Driver, program: u64, recipe: &Recipe) -> Option<Twin> {
+    recipe.follow(driver, *words_of(driver.info("clGetProgramInfo", program, CL_PROGRAM_CONTEXT)?).first()?)
 }
 
 pub fn build_info(call: &mut Hooked) -> Option<Sequel> {
     let program =
         call.program(call.arg("program")).filter(|_| call.arg("param_name") as u32 == CL_PROGRAM_BUILD_OPTIONS)?;
-    let given = program.built.lock().options.clone()?;
+    let given = Some(program.built.lock()).filter(|built| built.has_added_options)?.recipe.as_ref()?.options.clone();
     // The driver answers for a device that the program was not built for, or that is not valid.
     let actual = call.driver().info_for("clGetProgramBuildInfo")?(
         call.arg("program"),
@@ -61,7 +47,7 @@ pub fn build_info(call: &mut Hooked) -> Option<Sequel> {
         CL_PROGRAM_BUILD_OPTIONS,
     )?;
     if actual.len() > 1 {
-        answer_bytes(call, &terminated(given.unwrap_or_default().as_bytes()));
+        answer_bytes(call, &terminated(&given.unwrap_or_default()));
     }
     None
 }
@@ -76,19 +62,19 @@ pub fn argument_info(call: &mut Hooked) -> Option<Sequel> {
     let program = call
         .program(handle)
         .filter(|program| program.built.lock().has_added_names && (call.arg("arg_indx") as usize) < count)?;
-    let options = program.built.lock().options.clone()?;
+    let options = program.built.lock().recipe.as_ref()?.options.clone();
 
     let key = (*devices_of(driver, handle).first()?, options);
     let has_names = call.state().has_argument_names.get(&key).or_else(|| {
         let create = function!(driver, "clCreateKernel", (program: u64, name: *const u8, status: usize) -> u64)?;
         let (release, get) =
             (function!(driver, "clReleaseKernel", (kernel: u64))?, driver.info_for("clGetKernelArgInfo")?);
-        with_twin(driver, handle, b"__kernel void gputrace_probe(int gputrace_value) {}", key.1.as_deref(), |twin| {
-            let probe = Some(create(twin, c"gputrace_probe".as_ptr().cast(), 0)).filter(|&probe| probe != 0)?;
-            let has_names = get(probe, 0, CL_KERNEL_ARG_ADDRESS_QUALIFIER).is_some();
-            release(probe);
-            Some(has_names)
-        })
+        let source = b"__kernel void gputrace_probe(int gputrace_value) {}"[..].into();
+        let twin = twin_of(driver, handle, &Recipe { options: key.1.clone(), step: Step::Build(source) })?;
+        let probe = Some(create(twin.handle, c"gputrace_probe".as_ptr().cast(), 0)).filter(|&probe| probe != 0)?;
+        let has_names = get(probe, 0, CL_KERNEL_ARG_ADDRESS_QUALIFIER).is_some();
+        release(probe);
+        Some(has_names)
     })?;
     call.state().has_argument_names.lock().insert(key, has_names);
     call.detour.answer = (!has_names).then_some(CL_KERNEL_ARG_INFO_NOT_AVAILABLE);
@@ -123,17 +109,17 @@ pub fn program_info(call: &mut Hooked) -> Option<Sequel> {
     None
 }
 
-/// `None` if the original does not build, or took more than one step.
+/// `None` if the original does not build, or was linked from binaries.
 fn original_binaries(call: &mut Hooked, program: &Program) -> Option<Vec<Vec<u8>>> {
     let (driver, handle) = (call.driver(), call.arg("program"));
-    let built = program.built.lock();
-    if built.original_binaries.is_some() || !built.is_whole {
-        return built.original_binaries.clone();
+    let (known, recipe) = {
+        let built = program.built.lock();
+        (built.original_binaries.clone(), built.recipe.clone())
+    };
+    if known.is_some() {
+        return known;
     }
-    let given = built.options.clone().flatten();
-    drop(built);
-    let originals =
-        with_twin(driver, handle, program.source.as_ref()?, given.as_deref(), |twin| binaries_of(driver, twin))?;
+    let originals = binaries_of(driver, twin_of(driver, handle, &*recipe?)?.handle)?;
     for (original, altered) in
         originals.iter().zip(binaries_of(driver, handle)?).filter(|(_, altered)| !altered.is_empty())
     {

@@ -4,6 +4,8 @@ pub mod builds;
 pub mod disguise;
 pub mod kernels;
 pub mod programs;
+mod recipe;
+mod results;
 
 use super::Hooked;
 use crate::call::Call;
@@ -24,7 +26,7 @@ const CL_PROGRAM_BINARIES: u32 = 0x1166;
 #[derive(Default)]
 pub struct Program {
     /// As the program gave it.
-    source: Option<Vec<u8>>,
+    source: Option<recipe::Text>,
     /// The edit that the driver got instead.
     replacement: Option<&'static [u8]>,
     /// Its folder in a dump.
@@ -35,17 +37,23 @@ pub struct Program {
 /// Of the last build.
 #[derive(Default)]
 struct Built {
-    /// As the program gave them, if the driver got others.
-    options: Option<Option<String>>,
+    /// `None` for a program that came from binaries or IL.
+    recipe: Option<Arc<recipe::Recipe>>,
+    has_added_options: bool,
     /// The program did not ask for the argument names that it was built with.
     has_added_names: bool,
     /// Its code is not what the program asked for.
     is_altered: bool,
     /// The binaries that it would have had, once they are known.
     original_binaries: Option<Vec<Vec<u8>>>,
-    /// It can be built again by one `clBuildProgram`.
-    is_whole: bool,
     kernels: HashMap<String, KernelId>,
+}
+
+impl Program {
+    /// The source that the driver has.
+    fn text(&self) -> Option<&[u8]> {
+        self.replacement.or(self.source.as_deref())
+    }
 }
 
 impl Hooked<'_> {

@@ -3,6 +3,7 @@
 use super::{Built, Program};
 use crate::builds::{Files, Input};
 use crate::hooks::{Hooked, Sequel, sequel};
+use gputrace_trace::dump::Use;
 use gputrace_trace::image::until_nul;
 use gputrace_trace::recording::BlobId;
 use std::sync::Arc;
@@ -35,7 +36,7 @@ pub fn with_source(call: &mut Hooked) -> Option<Sequel> {
     let strings = Box::new(edit.map_or(std::ptr::null(), |edit| edit.as_ptr()));
     if let (Some(folder), Some(_)) = (&folder, edit) {
         call.thread.say_replacing(folder, SOURCE_FILE);
-        call.thread.mark_used(folder);
+        call.thread.mark(folder, Use::Loaded);
         [("count", 1), ("strings", &raw const *strings as u64), ("lengths", 0)]
             .into_iter()
             .for_each(|(name, value)| call.rewrite(name, value));
@@ -48,7 +49,10 @@ pub fn with_source(call: &mut Hooked) -> Option<Sequel> {
         call.thread.report_source(&object, "OpenCL", None, replacement.unwrap_or(&source));
         call.thread
             .dump_program(&folder, || Files { files: vec![(SOURCE_FILE.into(), source.clone())], kernels: Vec::new() });
-        remember(call, Program { source: Some(source), replacement, folder: Some(folder), ..Program::default() });
+        remember(
+            call,
+            Program { source: Some(source.into()), replacement, folder: Some(folder), ..Program::default() },
+        );
     })
 }
 
@@ -58,7 +62,7 @@ pub fn with_binary(call: &mut Hooked) -> Option<Sequel> {
         (memory.words(call.arg("binaries"), count), memory.words(call.arg("lengths"), count));
     let mut inputs = Vec::new();
     for (binary, length) in binaries.iter_mut().zip(&mut lengths) {
-        let input = Input::in_memory(call.thread, *binary, Some(*length as usize));
+        let input = Input::in_memory(call.thread, *binary, Some(*length as usize), None);
         if let Some(altered) = input.product.altered {
             (*binary, *length) = (altered.as_ptr() as u64, altered.len() as u64);
         }
@@ -76,15 +80,14 @@ pub fn with_binary(call: &mut Hooked) -> Option<Sequel> {
 
 pub fn with_il(call: &mut Hooked) -> Option<Sequel> {
     let (address, size) = (call.arg("il"), call.arg("length") as usize);
-    let input = Input::in_memory(call.thread, address, Some(size));
+    let input = Input::in_memory(call.thread, address, Some(size), None);
     sequel(move |call| finish(call, vec![input]))
 }
 
 fn finish(call: &mut Hooked, inputs: Vec<Input>) {
     let object = call.name_of("program", call.result);
     inputs.iter().for_each(|input| input.report(call.thread, &object));
-    let program =
-        Program { folder: inputs.first().and_then(Input::own_folder).map(String::from), ..Program::default() };
+    let program = Program { folder: inputs.first().and_then(Input::folder).map(String::from), ..Program::default() };
     if inputs.iter().any(|input| input.product.altered.is_some()) {
         let original_binaries = inputs.into_iter().map(|input| input.bytes).collect();
         *program.built.lock() = Built { is_altered: true, original_binaries, ..Built::default() };
