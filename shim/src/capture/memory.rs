@@ -68,6 +68,7 @@ impl Memory {
         }
     }
 
+    #[inline(always)]
     pub fn word(self, address: u64) -> Option<u64> {
         self.read(address, 8).map(|bytes| unsigned(&bytes, 8))
     }

@@ -13,11 +13,11 @@ pub use steps::{Setter, Steps};
 
 use crate::tracer::{Plan, Tracer};
 use encoder::{Encoder, Scope};
-use gputrace_api::{Api, Flow, Function, Member, Shape};
+use gputrace_api::{Api, Flow, Function, Integer, Member, Shape};
 use gputrace_trace::record::wire::{Tag, Writer};
 use memory::Memory;
 use std::cell::Cell;
-use steps::{Step, StepKind};
+use steps::{Query, Step, StepKind, Target};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
@@ -102,12 +102,12 @@ impl Capture {
                 }
                 StepKind::Address => out.head(Tag::Address, word),
                 StepKind::Constant32(set) => out.constant(set, i64::from(word as u32)),
-                StepKind::Argument(..) | StepKind::Output32 | StepKind::Pointer
+                StepKind::Argument(..) | StepKind::Output32 | StepKind::Pointer(_)
                     if word == 0 || stage == Stage::Entered =>
                 {
                     out.head(Tag::Unread, word);
                 }
-                StepKind::Pointer if word == self.filled.as_ptr() as u64 => out.head(Tag::Unread, 0),
+                StepKind::Pointer(_) if word == self.filled.as_ptr() as u64 => out.head(Tag::Unread, 0),
                 StepKind::Argument(size, kinds) if stage == Stage::Succeeded => out.lend(|room| {
                     let mut encoder = self.encoder(tracer, room, Stage::Succeeded, Flow::In);
                     encoder.bytes(word, self.arguments.word(size) as usize, kinds);
@@ -119,9 +119,42 @@ impl Capture {
                 {
                     out.signed((memory::unsigned(&bytes, 4) as i32).into());
                 }
-                _ => out.lend(|room| self.param(tracer, room, step.param, stage)),
+                _ => out.lend(|room| self.rarer_step(tracer, room, step, stage)),
             }
         }
+    }
+
+    /// Apart from [`Capture::params`], which these would slow for every call.
+    #[inline(never)]
+    fn rarer_step(&self, tracer: &'static Tracer, room: &mut [u8], step: &Step, stage: Stage) -> usize {
+        let address = self.arguments.word(step.offset);
+        let head = match &step.kind {
+            _ if stage != Stage::Succeeded => None,
+            &StepKind::Pointer(Target::Handle(kind)) => {
+                let handle = self.memory(stage).word(address).and_then(|raw| tracer.handles.find(kind, raw));
+                handle.map(|handle| (Tag::Handle, handle.pack()))
+            }
+            StepKind::Pointer(Target::Answer(query)) => {
+                self.unsigned_answer(tracer, query, address).map(|number| (Tag::Unsigned, number))
+            }
+            _ => None,
+        };
+        let Some((tag, number)) = head else { return self.param(tracer, room, step.param, stage) };
+        let mut out = Writer::new(room, 0);
+        out.head(tag, number);
+        out.position()
+    }
+
+    /// The answer at `address`, if it is a whole unsigned number, as most are.
+    #[inline(always)]
+    fn unsigned_answer(&self, tracer: &Tracer, query: &Query, address: u64) -> Option<u64> {
+        let (memory, word) = (self.memory(Stage::Succeeded), |offset| self.arguments.word(offset));
+        let shape = tracer.api.choices[usize::from(query.cases)].get(i64::from(word(query.key) as u32))?;
+        let &Shape::Integer(Integer { size, signed: false }) = shape else { return None };
+        if word(query.room).min(memory.word(word(query.filled))?) < size.into() {
+            return None;
+        }
+        Some(memory::unsigned(&memory.read(address, size.into())?, size.into()))
     }
 
     #[inline(always)]

@@ -22,8 +22,42 @@ pub enum StepKind {
     Argument(u32, &'static [KindId]),
     /// A pointer to one `int` that the call writes.
     Output32,
-    Pointer,
+    Pointer(Target),
     Other,
+}
+
+#[derive(Clone, Copy)]
+pub enum Target {
+    /// One handle that the call looks up.
+    Handle(KindId),
+    /// The answer of a `clGet*Info`.
+    Answer(Query),
+    Other,
+}
+
+/// The types that an answer can have, and the offsets of the parameters that pick one and give its size.
+#[derive(Clone, Copy)]
+pub struct Query {
+    pub cases: u8,
+    pub key: u32,
+    pub room: u32,
+    pub filled: u32,
+}
+
+impl Query {
+    fn new(function: &Function, pointer: &Pointer) -> Option<Query> {
+        let (Shape::Choice { cases, key, .. }, Flow::Out, 1, &[Length::Member(room), Length::Member(filled)]) =
+            (&pointer.to, pointer.flow, pointer.unit, &pointer.lengths[..])
+        else {
+            return None;
+        };
+        let [key, room, filled] = [*key, room, filled].map(|at| &function.params[usize::from(at)]);
+        let is_usual = matches!(
+            (&key.shape, &room.shape, &filled.shape.pointer()?.to),
+            (Shape::Constant { integer: U32, .. }, Shape::Integer(U64), Shape::Integer(U64))
+        );
+        is_usual.then_some(Query { cases: *cases, key: key.offset, room: room.offset, filled: filled.offset })
+    }
 }
 
 /// A function's parameters, split at the first pointer or launch. Those before it are encoded once, on entry:
@@ -34,12 +68,13 @@ pub struct Steps {
 }
 
 const U32: Integer = Integer { size: 4, signed: false };
+const U64: Integer = Integer { size: 8, signed: false };
 const I32: Integer = Integer { size: 4, signed: true };
 
 fn kind(function: &Function, shape: &'static Shape) -> StepKind {
     match shape {
         Shape::Integer(U32) => StepKind::Unsigned32,
-        Shape::Integer(Integer { size: 8, signed: false }) => StepKind::Unsigned64,
+        Shape::Integer(U64) => StepKind::Unsigned64,
         Shape::Address { size: 8 } => StepKind::Address,
         &Shape::Constant { set, integer: U32 } => StepKind::Constant32(set),
         &Shape::Handle { kind, .. } => StepKind::Handle(kind),
@@ -49,7 +84,10 @@ fn kind(function: &Function, shape: &'static Shape) -> StepKind {
                 StepKind::Argument(function.params[usize::from(size)].offset, kinds)
             }
             (Pointer { to: Shape::Integer(I32), flow: Flow::Out, .. }, []) => StepKind::Output32,
-            _ => StepKind::Pointer,
+            (&Pointer { to: Shape::Handle { kind, .. }, flow: Flow::Out, .. }, []) => {
+                StepKind::Pointer(Target::Handle(kind))
+            }
+            _ => StepKind::Pointer(Query::new(function, pointer).map_or(Target::Other, Target::Answer)),
         },
         _ => StepKind::Other,
     }
