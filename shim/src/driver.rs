@@ -55,7 +55,9 @@ impl Driver {
 
     /// The same for one on an object and a device, or a kernel and an argument's index.
     pub fn info_for(self, name: &str) -> Option<impl Fn(u64, u64, u32) -> Option<Vec<u8>> + use<>> {
-        let get = function!(self, name, (object: u64, which: u64, key: u32, size: usize, value: *mut u8, size_ret: *mut usize))?;
+        let get = function!(self, name, (
+            object: u64, which: u64, key: u32, size: usize, value: *mut u8, size_ret: *mut usize
+        ))?;
         Some(move |object, which, key| query(|size, value, size_ret| get(object, which, key, size, value, size_ret)))
     }
 }

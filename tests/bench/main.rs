@@ -50,13 +50,16 @@ fn median(mut samples: Vec<f64>) -> f64 {
 }
 
 /// Gives the nanoseconds that a call took, and the bytes that were left on disk for it.
-fn measure(sandbox: &Sandbox, case: &Case, mode: &Mode) -> (f64, f64) {
+/// Gives nothing if a peer crashed the program, as ltrace can with threads.
+fn measure(sandbox: &Sandbox, case: &Case, mode: &Mode) -> Option<(f64, f64)> {
     sandbox.shell("rm -rf out && mkdir out && sync -f out").ok();
     let calls = (case.calls / mode.slowness).max(case.calls.min(500));
     let script = format!("{} {} {} {calls} 2>out/stderr", mode.prefix, case.command, case.threads);
-    let ns = sandbox.shell(&script).ok().stdout.trim().parse().unwrap();
+    let ran = sandbox.shell(&script).ran();
+    let ns = ran.stdout.trim().parse::<f64>().ok().filter(|_| ran.status.success());
+    assert!(ns.is_some() || mode.is_peer(), "{} failed under {}: {}", case.name, mode.name, ran.status);
     let du = sandbox.command(&["du", "-sb", "out"]).ok().stdout;
-    (ns, du.split('\t').next().unwrap().parse::<f64>().unwrap() / (calls * case.threads) as f64)
+    Some((ns?, du.split('\t').next().unwrap().parse::<f64>().unwrap() / (calls * case.threads) as f64))
 }
 
 fn compare(sandbox: &Sandbox, case: &Case, modes: &[&Mode], rounds: usize) {
@@ -66,13 +69,17 @@ fn compare(sandbox: &Sandbox, case: &Case, modes: &[&Mode], rounds: usize) {
         .collect();
     let mut samples = vec![Vec::new(); modes.len()];
     for _ in 0..rounds {
-        modes.iter().zip(&mut samples).for_each(|(mode, samples)| samples.push(measure(sandbox, case, mode)));
+        modes.iter().zip(&mut samples).for_each(|(mode, samples)| samples.extend(measure(sandbox, case, mode)));
     }
     let times = |samples: &[(f64, f64)]| samples.iter().map(|sample| sample.0).collect::<Vec<_>>();
     let untraced = median(times(&samples[0]));
     println!("\n{}: {untraced:.0} ns untraced; median of {rounds}", case.name);
     println!("  {:28} {:>12} {:>28} {:>11}", "mode", "added ns", "least .. most", "bytes/call");
     for (mode, samples) in modes.iter().zip(&samples).skip(1) {
+        if samples.len() < rounds {
+            println!("  {:28} crashed the program in {} of {rounds} rounds", mode.name, rounds - samples.len());
+            continue;
+        }
         let added: Vec<_> = times(samples).iter().map(|time| time - untraced).collect();
         let range = format!(
             "{:.1} .. {:.1}",

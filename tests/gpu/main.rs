@@ -63,7 +63,7 @@ fn python(sandbox: &Sandbox, options: &str, script: &str) -> Ran {
     command.args(words).env("CUPY_CACHE_DIR", sandbox.path("cupy")).env("TRITON_CACHE_DIR", sandbox.path("triton")).ok()
 }
 
-gpu_tests! {
+gpu_tests!(
     fn bad_ptx_shows_its_log_and_line_by_every_route() {
         let sandbox = Sandbox::default();
         sandbox.nvcc("gpu/jit.c", "-lcuda");
@@ -76,7 +76,12 @@ gpu_tests! {
         sandbox.edit(&format!("{}/sm_80.ptx", sandbox.dumped("k")), "oops", "ret");
         for route in ["data", "file", "own-log", "library", "library-file", "link"] {
             let ran = sandbox.gputrace(&format!("run -t errors --replace dump -- ./app {route}")).ok();
-            assert!(ran.stdout.starts_with("0 ") && !ran.stderr.contains("error"), "{route}: {}{}", ran.stdout, ran.stderr);
+            assert!(
+                ran.stdout.starts_with("0 ") && !ran.stderr.contains("error"),
+                "{route}: {}{}",
+                ran.stdout,
+                ran.stderr
+            );
         }
     }
 
@@ -84,9 +89,18 @@ gpu_tests! {
         let sandbox = Sandbox::default();
         sandbox.nvcc("programs/cuda_cache.c", "-DON_GPU -lcuda -lnvrtc -lnvJitLink");
         for route in ["ptx", "nvjitlink", "culink"] {
-            let run = |options: &str| (sandbox.gputrace(&format!("run {options} -- ./app {route}")).ok(), std::fs::read(sandbox.path("cache")).unwrap());
+            let run = |options: &str| {
+                (
+                    sandbox.gputrace(&format!("run {options} -- ./app {route}")).ok(),
+                    std::fs::read(sandbox.path("cache")).unwrap(),
+                )
+            };
             let ((original, cache), (altered, later_cache)) = (run("-t none"), run("--build-options -DEXTRA=1"));
-            assert!(original.stdout == "4242\n" && altered.stdout == "4243\n" && cache == later_cache, "{route}: {}", altered.stderr);
+            assert!(
+                original.stdout == "4242\n" && altered.stdout == "4243\n" && cache == later_cache,
+                "{route}: {}",
+                altered.stderr
+            );
             assert!(altered.stderr.contains("unused=1.5)"), "{route}: {}", altered.stderr);
         }
     }
@@ -122,10 +136,16 @@ gpu_tests! {
         // The driver has to compile this, and the argument's type comes from the compressed PTX.
         sandbox.nvcc("gpu/graph.cu", "-arch=compute_75");
         let log = trace(&sandbox, &["./app"], &[]);
-        assert!(log.of_type("build")[0]["function"] == "cuLibraryLoadData" && log.of_type("build")[0]["succeeded"] == true);
+        assert!(
+            log.of_type("build")[0]["function"] == "cuLibraryLoadData" && log.of_type("build")[0]["succeeded"] == true
+        );
         assert_eq!(arguments_of(&log, "add")[1], 2.0);
         let log = sandbox.gputrace("run --only %launch -- ./app").ok().stderr;
-        assert!(log.contains("cuGraphLaunch(exec#1 {2× add, grow}, stream#1)") && log.contains("cuLaunchCooperativeKernel(grow<float>(0x"), "{log}");
+        assert!(
+            log.contains("cuGraphLaunch(exec#1 {2× add, grow}, stream#1)")
+                && log.contains("cuLaunchCooperativeKernel(grow<float>(0x"),
+            "{log}"
+        );
     }
 
     fn nvcc_with_the_static_runtime() {
@@ -143,9 +163,20 @@ gpu_tests! {
         let sandbox = Sandbox::default();
         sandbox.nvcc("gpu/scale.cu", "-fatbin");
         sandbox.command(&["mv", "app", "scale.fatbin"]).ok();
-        sandbox.command(&["cc", &source("gpu/runtime11.c"), &built("libcudart.so.11.0"), "-o", "app", &format!("-Wl,-rpath,{}", built(""))]).ok();
+        sandbox
+            .command(&[
+                "cc",
+                &source("gpu/runtime11.c"),
+                &built("libcudart.so.11.0"),
+                "-o",
+                "app",
+                &format!("-Wl,-rpath,{}", built("")),
+            ])
+            .ok();
         let log = trace(&sandbox, &["./app"], &[]);
-        assert!(launches(&log) == 1 && log.calls("cuGetProcAddress").len() > 100 && log.calls("cuMemcpyDtoH_v2").len() == 1);
+        assert!(
+            launches(&log) == 1 && log.calls("cuGetProcAddress").len() > 100 && log.calls("cuMemcpyDtoH_v2").len() == 1
+        );
         println!("{}", log.calls("cuLaunchKernel")[0]);
     }
 
@@ -157,7 +188,8 @@ gpu_tests! {
     fn pytorch_launches_match_the_profilers_kernels() {
         let sandbox = Sandbox::default();
         let words = ["python3", &source("gpu/train.py"), "--profile"];
-        let kernels: usize = sandbox.gputrace("run --record rec --").args(words).ok().stdout.lines().last().unwrap().parse().unwrap();
+        let kernels: usize =
+            sandbox.gputrace("run --record rec --").args(words).ok().stdout.lines().last().unwrap().parse().unwrap();
         let log = Log::parse(&sandbox.gputrace("show rec --only %launch --format json").ok().stdout);
         println!("CUPTI saw {kernels} kernels, and gputrace {} launches", launches(&log));
         assert!(kernels > 1000 && launches(&log) == kernels);
@@ -170,8 +202,12 @@ gpu_tests! {
     }
 
     fn cupy() {
-        let log = trace(&Sandbox::default(), &["python3", &source("gpu/use_cupy.py")], &[("CUPY_CACHE_IN_MEMORY", "1")]);
-        assert!(launches(&log) >= 3 && log.of_type("source").iter().any(|source| source["text"].as_str().unwrap().contains("void triple")));
+        let log =
+            trace(&Sandbox::default(), &["python3", &source("gpu/use_cupy.py")], &[("CUPY_CACHE_IN_MEMORY", "1")]);
+        assert!(
+            launches(&log) >= 3
+                && log.of_type("source").iter().any(|source| source["text"].as_str().unwrap().contains("void triple"))
+        );
         assert_eq!(arguments_of(&log, "triple")[1], 100);
     }
 
@@ -184,8 +220,11 @@ gpu_tests! {
         std::fs::create_dir(sandbox.path("vendors")).unwrap();
         sandbox.write("vendors/nvidia.icd", "libnvidia-opencl.so.1\n");
         let path = format!("{}:{}", std::env::var("LD_LIBRARY_PATH").unwrap_or_default(), built("opencl"));
-        let log = sandbox.trace_unchanged(&[&built("opencl/clinfo")], &[("OCL_ICD_VENDORS", "vendors/"), ("LD_LIBRARY_PATH", &path)]);
+        let log = sandbox.trace_unchanged(
+            &[&built("opencl/clinfo")],
+            &[("OCL_ICD_VENDORS", "vendors/"), ("LD_LIBRARY_PATH", &path)],
+        );
         assert!(log.calls("clGetPlatformInfo").iter().any(|call| call["args"]["param_value"] == "NVIDIA CUDA"));
         assert_eq!(log.of_type("build")[0]["succeeded"], true);
     }
-}
+);

@@ -46,7 +46,9 @@ impl Linker for JitLink {
     }
 
     fn add(&self, driver: Driver, handle: u64, input: &Addition, bytes: &[u8]) -> Option<i32> {
-        let add = function!(driver, "nvJitLinkAddData", (handle: u64, input_type: u32, data: *const u8, size: usize, name: *const u8))?;
+        let add = function!(driver, "nvJitLinkAddData", (
+            handle: u64, input_type: u32, data: *const u8, size: usize, name: *const u8
+        ))?;
         Some(add(handle, input.input_type, bytes.as_ptr(), bytes.len(), terminated(input.name.as_bytes()).as_ptr()))
     }
 

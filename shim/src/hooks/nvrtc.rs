@@ -64,7 +64,9 @@ impl Unit {
     /// Compiles it under a handle of gputrace's own, and gives that and the status.
     fn compile(&self, driver: Driver, options: &[Vec<u8>]) -> Option<(u64, i32)> {
         type Strings = *const *const u8;
-        let create = function!(driver, "nvrtcCreateProgram", (handle: &mut u64, source: *const u8, name: *const u8, count: i32, headers: Strings, names: Strings))?;
+        let create = function!(driver, "nvrtcCreateProgram", (
+            handle: &mut u64, source: *const u8, name: *const u8, count: i32, headers: Strings, names: Strings
+        ))?;
         let add = function!(driver, "nvrtcAddNameExpression", (handle: u64, expression: *const u8))?;
         let compile = function!(driver, "nvrtcCompileProgram", (handle: u64, count: i32, options: Strings))?;
         let (texts, names, options) = (

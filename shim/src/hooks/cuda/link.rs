@@ -41,7 +41,10 @@ impl Linker for Jit {
     }
 
     fn add(&self, driver: Driver, handle: u64, input: &Addition, bytes: &[u8]) -> Option<i32> {
-        let add = function!(driver, "cuLinkAddData_v2", (handle: u64, input_type: u32, data: *const u8, size: usize, name: *const u8, count: u32, keys: *const u32, values: *mut u64))?;
+        let add = function!(driver, "cuLinkAddData_v2", (
+            handle: u64, input_type: u32, data: *const u8, size: usize, name: *const u8, count: u32, keys: *const u32,
+            values: *mut u64
+        ))?;
         let ((keys, mut values), name): ((Vec<_>, Vec<_>), _) =
             (input.options.iter().copied().unzip(), terminated(input.name.as_bytes()));
         let (data, count) = (bytes.as_ptr(), keys.len() as u32);

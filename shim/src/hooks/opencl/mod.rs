@@ -82,7 +82,9 @@ fn binaries_of(driver: Driver, program: u64) -> Option<Vec<Vec<u8>>> {
     let sizes = words_of(driver.info("clGetProgramInfo", program, CL_PROGRAM_BINARY_SIZES)?);
     let mut binaries: Vec<_> = sizes.into_iter().map(|size| vec![0; size as usize]).collect();
     let mut pointers: Vec<_> = binaries.iter_mut().map(|binary| binary.as_mut_ptr()).collect();
-    let get = function!(driver, "clGetProgramInfo", (program: u64, key: u32, size: usize, value: *mut *mut u8, size_ret: usize))?;
+    let get = function!(driver, "clGetProgramInfo", (
+        program: u64, key: u32, size: usize, value: *mut *mut u8, size_ret: usize
+    ))?;
     ok(get(program, CL_PROGRAM_BINARIES, 8 * pointers.len(), pointers.as_mut_ptr(), 0)).map(|()| binaries)
 }
 
@@ -91,7 +93,9 @@ fn binaries_of(driver: Driver, program: u64) -> Option<Vec<Vec<u8>>> {
 pub fn is_unsupported_query(call: &Call, code: i32) -> bool {
     let (function, arguments) = (call.plan().function, &call.capture.arguments);
     let ([object, key, _, value, _], CL_INVALID_VALUE) = (&function.params[..], code) else { return true };
-    let get = function!(Driver(call.capture.target), &function.name, (object: u64, key: u32, size: usize, value: usize, size_ret: &mut usize));
+    let get = function!(Driver(call.capture.target), &function.name, (
+        object: u64, key: u32, size: usize, value: usize, size_ret: &mut usize
+    ));
     arguments.get(value) == 0
         || get.is_none_or(|get| get(arguments.get(object), arguments.get(key) as u32, 0, 0, &mut 0) != 0)
 }
