@@ -16,6 +16,7 @@ pub fn compile(headers: &Headers, notes: &Notes) -> Result<(Api, Dictionary)> {
         symbols.extend(twins(name, notes).map(|twin| (twin, id)));
     }
     symbols.sort();
+    crate::roles::assign(&mut functions, notes, &mut shapes)?;
     notes.check_all_used()?;
 
     let member_names = |members: &[Member]| members.iter().map(|member| member.name.clone()).collect();
@@ -79,6 +80,7 @@ fn describe(
         no_driver: shapes.sets.value(no_driver)? as i32,
         routine: routine.map(|code| Ok(shapes.sets.value(code)? as i32)).collect::<Result<_>>()?,
         checked: !on("checked").is_empty(),
+        role: None,
     };
 
     let logged = function.logged_params();

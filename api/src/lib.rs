@@ -8,11 +8,13 @@ mod constants;
 mod dictionary;
 mod functions;
 mod model;
+mod roles;
 mod shapes;
 pub mod syntax;
 
 pub use dictionary::*;
 pub use model::*;
+pub use roles::{Role, Storage, Verb};
 
 /// The generated tables.
 pub const HEADERS: &str = concat!(

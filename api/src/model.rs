@@ -1,6 +1,6 @@
 //! How each function's arguments are laid out in memory.
 
-use crate::{FunctionId, KindId, SetId, StructId};
+use crate::{FunctionId, KindId, Role, SetId, StructId};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +40,7 @@ pub struct Function {
     pub routine: Vec<i32>,
     /// Success does not prove that the driver read what the pointers point to.
     pub checked: bool,
+    pub role: Option<Role>,
 }
 
 /// Where a call says whether it worked. Zero is success.

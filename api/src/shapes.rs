@@ -238,7 +238,7 @@ impl<'a> Shapes<'a> {
         }
     }
 
-    fn kind(&mut self, name: &str) -> Result<KindId> {
+    pub fn kind(&mut self, name: &str) -> Result<KindId> {
         let at = self.kinds.iter().position(|kind| kind == name).unwrap_or_else(|| {
             self.kinds.push(name.into());
             self.kinds.len() - 1

@@ -103,7 +103,7 @@ impl<'a> Headers<'a> {
     }
 }
 
-const KEYWORDS: [&str; 12] = [
+const KEYWORDS: [&str; 16] = [
     "library",
     "twins",
     "class",
@@ -116,6 +116,10 @@ const KEYWORDS: [&str; 12] = [
     "retype",
     "member",
     "case",
+    "allocates",
+    "frees",
+    "retains",
+    "releases",
 ];
 
 pub(crate) struct Note<'a> {

@@ -5,6 +5,7 @@ use anyhow::{Context, Result, bail};
 use clap::ArgMatches;
 use gputrace_trace::dump::Edits;
 use gputrace_trace::options::{Format, OPTIONS, Output, Settings, Topic};
+use gputrace_trace::recording::Recording;
 use gputrace_trace::run::{self, Run};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder, File};
@@ -55,6 +56,7 @@ pub fn run(matches: &ArgMatches) -> Result<i32> {
         }
     };
     if let Some(run) = run.filter(|_| !settings.is_idle()) {
+        save_symbols(&run, &settings);
         conclude(&run, &settings, edits, status);
     }
     drop(folder);
@@ -77,6 +79,10 @@ fn configure(matches: &ArgMatches) -> Result<Settings> {
     settings.absolute_paths().for_each(|(variable, path)| export(variable, path));
     if (settings.only.is_some() || settings.skip.is_some()) && !settings.topics().has(Topic::Calls) {
         say("--only and --skip pick what the topic `calls` prints, and that topic is off");
+    }
+
+    if settings.stacks.is_some() && !settings.wants(Topic::Calls) {
+        say("--stacks adds to what the topic `calls` prints, and that topic is off");
     }
 
     for (flag, folder) in [("record", &settings.record), ("dump", &settings.dump)] {
@@ -116,6 +122,16 @@ fn share_stream(run: &Run, fd: i32) {
     }
     // Without the link, each process logs to its own stream.
     let _ = std::os::unix::fs::symlink(path, run.stream_link(fd));
+}
+
+/// If it fails, `show` looks the symbols up itself.
+fn save_symbols(run: &Run, settings: &Settings) {
+    let recording = settings.record.as_ref().and_then(|folder| Recording::open(folder).ok());
+    for process in recording.iter().flat_map(|recording| &recording.processes) {
+        if process.manifest.run == Some(run.start_unix_ns) {
+            let _ = process.save_symbols();
+        }
+    }
 }
 
 fn conclude(run: &Run, settings: &Settings, edits: Option<Edits>, status: ExitStatus) {

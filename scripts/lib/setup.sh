@@ -56,3 +56,14 @@ need_vendor_files() {
     once cuda11 unpack_wheels nvidia-cuda-runtime-cu11==11.8.89
     once conda unpack_conda cuda-compat-impl=595.45.04 opencl-headers=2025.06.13
 }
+
+# Each CPython whose frames gputrace reads, and three whose frames it must leave alone.
+need_pythons() {
+    local build
+    for build in '3.9.23 hc30ae73_0_cpython' '3.10.22 h267e890_0_cpython' '3.11.17 h5f976f7_2_cpython' \
+        '3.12.15 h5f976f7_2_cpython' '3.13.16 hf47f18c_102_cp313' '3.14.8 hcd007b5_102_cp314' \
+        '3.15.1 h6e52b48_100_cp315'; do
+        once "python-${build%.*}" unpack_conda "python ==$build" "libffi 3.7.*"
+    done
+    once python-3.14t unpack_conda 'python ==3.14.7 h1945688_4_cp314t' "libffi 3.7.*"
+}

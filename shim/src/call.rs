@@ -4,7 +4,9 @@ use crate::arch::{self, Frame};
 use crate::capture::{self, Arguments, Capture, Stage, memory};
 use crate::guard::Uncancellable;
 use crate::hooks::{self, Detour, Hook, Hooked};
+use crate::objects::Begun;
 use crate::route::Route;
+use crate::stacks::Depth;
 use crate::thread::{self, Thread};
 use crate::tracer::{Plan, Tracer};
 use gputrace_api::{Flow, Library, Member, Status, family};
@@ -57,6 +59,7 @@ pub struct Call {
     /// Where the driver writes a status that the program did not ask for.
     status: Cell<i32>,
     detour: Option<Box<Detour>>,
+    begun: Begun,
 }
 
 /// # Safety
@@ -67,7 +70,16 @@ pub unsafe extern "C-unwind" fn dispatch(route: &'static Route, frame: *mut Fram
     let arguments = unsafe { Arguments::new(frame, plan) };
     let capture = Capture { plan, arguments, target: route.target, code: 0, before: None, filled: Cell::new(u64::MAX) };
     let (depth, status) = (local.enclosing.depth.get(), Cell::new(0));
-    let mut call = Call { capture, stage: Stage::Entered, depth, start: Ticks(0), leading: None, status, detour: None };
+    let mut call = Call {
+        capture,
+        stage: Stage::Entered,
+        depth,
+        start: Ticks(0),
+        leading: None,
+        status,
+        detour: None,
+        begun: Begun::default(),
+    };
     if depth > 0 && call.is_passed_on(&local.enclosing) {
         return call.forward(route.target);
     }
@@ -76,7 +88,9 @@ pub unsafe extern "C-unwind" fn dispatch(route: &'static Route, frame: *mut Fram
     let mut result = if call.detour.is_none() { call.forward(route.target) } else { call.take_detour() };
     drop(entered);
     let outcome = call.outcome(result);
-    if plan.is_captured || outcome.is_failure() {
+    if plan.function.role.is_some() || plan.takes_stack || outcome.is_failure() || call.begun.strangers != 0 {
+        local.with_thread(|thread| call.end_with_objects(thread, outcome, &mut result));
+    } else if plan.is_captured {
         let now = arch::ticks();
         local.with_thread(|thread| call.end(thread, now, outcome, &mut result));
     }
@@ -120,6 +134,7 @@ impl Call {
                 self.capture.before = capture::read_before(arguments, event);
             }
         }
+        thread.check_objects(&self.capture, &mut self.begun);
         if plan.is_captured {
             if let Some(mut slot) = thread.lane.slot(self.depth) {
                 let (len, leading) = self.capture.entry(thread.process.tracer, slot.values());
@@ -128,6 +143,10 @@ impl Call {
             } else {
                 self.start = arch::ticks();
             }
+        }
+        if plan.watch.releases {
+            thread.begin_releases(&self.capture, &mut self.begun);
+            self.restart(thread);
         }
         if let Some(param) = plan.status_param {
             self.lend(param, self.status.as_ptr() as u64);
@@ -147,12 +166,19 @@ impl Call {
         let (_uncancellable, mut detour) = (Uncancellable::begin(), Box::<Detour>::default());
         detour.sequel =
             before(&mut Hooked { call: self, thread, detour: &mut detour, code: 0, duration_ns: 0, result: 0 });
-        // The hook's own time is no part of the call's, unless it has done the call's work.
+        // Unless the hook has done the call's work.
         if detour.answer.is_none() {
+            self.restart(thread);
+        }
+        self.detour = Some(detour);
+    }
+
+    /// Leaves gputrace's own time out of the call's.
+    fn restart(&mut self, thread: &mut Thread) {
+        if self.plan().is_captured {
             self.start = arch::ticks();
             thread.lane.restart(self.depth, self.start);
         }
-        self.detour = Some(detour);
     }
 
     #[cold]
@@ -205,7 +231,7 @@ impl Call {
             None if function.status == Status::Returned => result as i32,
             None => (function.status == Status::NonNull && result == 0).into(),
         };
-        Outcome { code, routine: code != 0 && self.is_routine(code) }
+        Outcome { code, routine: code != 0 && self.is_routine(code), stack: None }
     }
 
     #[cold]
@@ -215,6 +241,21 @@ impl Call {
         let is_unsupported = || thread::local().guard.enter(|| hooks::is_unsupported_query(self, code)).unwrap_or(true);
         (self.plan().function.routine.contains(&code) && is_unsupported())
             || matches!(outer, Some(Library::Nvrtc | Library::JitLink))
+    }
+
+    /// For a call that has more to it than its record.
+    #[inline(never)]
+    fn end_with_objects(&mut self, thread: &mut Thread, mut outcome: Outcome, result: &mut u64) {
+        let plan = self.plan();
+        let end = (plan.is_captured || outcome.is_failure()).then(arch::ticks);
+        thread.settle_objects(&self.capture, &self.begun, outcome, *result);
+        if plan.takes_stack || outcome.is_failure() {
+            outcome.stack = thread.stack(&self.capture, Depth::Whole);
+        }
+        if let Some(now) = end {
+            self.end(thread, now, outcome, result);
+        }
+        thread.log_changes();
     }
 
     #[inline(always)]
@@ -228,9 +269,9 @@ impl Call {
         let values = thread.lane.call(self.depth, plan.id, now, duration, outcome, |out, slot| {
             self.capture.exit(tracer, out, stage, slot.zip(self.leading), *result);
         });
-        if plan.is_printed || outcome.is_failure() {
+        if (plan.is_printed || outcome.is_failure()) && !thread.printer.is_paused(outcome.is_failure()) {
             let entry = thread.lane.cursor.call(plan.id, duration, outcome, thread.lane.bytes(values));
-            thread.printer.print(&entry, &[]);
+            thread.printer.print(&entry, &[], outcome.is_failure());
         }
         if plan.hook.is_some() {
             *result = self.hook_after(thread, duration, *result);

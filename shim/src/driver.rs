@@ -3,8 +3,9 @@
 
 use crate::route::object::{self, Object};
 use crate::route::symbols::Symbol;
-use crate::route::{scope, thunks};
+use crate::route::{linker, scope, thunks};
 use gputrace_trace::image::until_nul;
+use rustc_hash::FxHashMap;
 
 /// The library that holds this address.
 #[derive(Clone, Copy)]
@@ -59,6 +60,26 @@ impl Driver {
             object: u64, which: u64, key: u32, size: usize, value: *mut u8, size_ret: *mut usize
         ))?;
         Some(move |object, which, key| query(|size, value, size_ret| get(object, which, key, size, value, size_ret)))
+    }
+}
+
+/// A thread's finds, for queries that are made at every call of some function.
+#[derive(Default)]
+pub struct Finds {
+    unloads: u64,
+    /// By the driver and the address of the name.
+    found: FxHashMap<(usize, usize), Option<usize>>,
+}
+
+pub struct Remembered<'a>(pub Driver, pub &'a mut Finds);
+
+impl Remembered<'_> {
+    pub fn find(self, name: &'static str) -> Option<usize> {
+        let (Remembered(driver, finds), unloads) = (self, linker::unloads());
+        if std::mem::replace(&mut finds.unloads, unloads) != unloads {
+            finds.found.clear();
+        }
+        *finds.found.entry((driver.0, name.as_ptr().addr())).or_insert_with(|| driver.find(name))
     }
 }
 

@@ -3,7 +3,7 @@
 //! A call enters through an export or a thunk ([`route`]), which knows where it would have gone
 //! untraced. [`call`] forwards it there, [`capture`] turns it into a record, and the thread's
 //! [`sink`]s keep or print that. [`hooks`] add what is particular to a few calls, and
-//! keep track of [`builds`] and [`kernels`].
+//! keep track of [`builds`] and [`kernels`]. [`objects`] knows what is alive, and [`stacks`] who made it.
 //!
 //! State is never destroyed: drivers are called from exit handlers and thread-local destructors.
 
@@ -13,13 +13,17 @@ mod call;
 mod capture;
 mod clock;
 mod driver;
+mod exit;
 mod guard;
 mod hooks;
 mod kernels;
+mod objects;
 mod process;
+mod requests;
 mod route;
 mod shared;
 mod sink;
+mod stacks;
 mod startup;
 mod thread;
 mod tracer;

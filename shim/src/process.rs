@@ -4,17 +4,20 @@
 use crate::builds::Builds;
 use crate::guard::Uncancellable;
 use crate::kernels::Kernels;
+use crate::objects::Objects;
 use crate::shared::Shared;
 use crate::sink::{Output, Recorder, mapping};
+use crate::stacks::Stacks;
 use crate::thread::Thread;
 use crate::tracer::{self, Tracer};
 use crate::{hooks, startup};
 use gputrace_trace::event::{Event, ProcessInfo};
+use gputrace_trace::recording::{KERNELS, STACKS};
 use once_cell::race::OnceRef;
 use std::collections::HashSet;
 use std::ffi::CStr;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
 use std::{fs, io, ptr};
 
 pub struct Process {
@@ -24,6 +27,11 @@ pub struct Process {
     pub builds: Builds,
     pub kernels: Kernels,
     pub hooks: hooks::State,
+    pub objects: Objects,
+    pub stacks: Stacks,
+    /// The program has paused the live log, which has left out so many errors.
+    pub is_paused: AtomicBool,
+    pub hidden_errors: AtomicU64,
     /// The threads' state that exited threads have left for new ones.
     pub spare_threads: Shared<Vec<Thread>>,
     recorder: OnceLock<io::Result<Recorder>>,
@@ -92,6 +100,10 @@ impl Process {
             builds: Default::default(),
             kernels: Default::default(),
             hooks: Default::default(),
+            objects: Default::default(),
+            stacks: Default::default(),
+            is_paused: AtomicBool::new(false),
+            hidden_errors: AtomicU64::new(0),
             spare_threads: Default::default(),
             recorder: OnceLock::new(),
             notices: Default::default(),
@@ -106,17 +118,24 @@ impl Process {
         ptr::eq(self.current.load(Ordering::Relaxed), self)
     }
 
+    /// It has objects from a parent that had made GPU calls.
+    pub fn is_forked(&self) -> bool {
+        self.info.pid != self.tracer.first_pid
+    }
+
     pub fn recorder(&self) -> Option<Result<&Recorder, &io::Error>> {
         let settings = &self.tracer.settings;
         let folder = settings.record.as_ref()?;
         let run = settings.run.as_ref().map(|run| run.start_unix_ns);
         let start = || {
             let recorder = Recorder::start(folder, &self.info, run)?;
-            // A forked child still has its parent's kernels.
-            self.tracer
-                .descriptions
-                .iter()
-                .try_for_each(|(id, kernel)| recorder.describe(id as u32, &kernel.description))?;
+            // A forked child still has its parent's kernels and stacks.
+            for (id, kernel) in &self.tracer.descriptions {
+                recorder.describe(KERNELS, id as u32, &kernel.description)?;
+            }
+            for (at, node) in &self.tracer.items {
+                recorder.describe(STACKS, at as u32 + 1, &node.item)?;
+            }
             Ok(recorder)
         };
         Some(self.recorder.get_or_init(start).as_ref())

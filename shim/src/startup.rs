@@ -60,17 +60,6 @@ static CONSTRUCTOR: extern "C" fn() = {
     construct
 };
 
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static DESTRUCTOR: extern "C" fn() = {
-    extern "C" fn destruct() {
-        if crate::process::has_started() && crate::tracer::get().settings.replace.is_some() {
-            crate::thread::local().with_thread(builds::report_unused_edits);
-        }
-    }
-    destruct
-};
-
 /// AddressSanitizer otherwise refuses to start behind a preload.
 #[unsafe(no_mangle)]
 extern "C" fn __asan_default_options() -> *const c_char {

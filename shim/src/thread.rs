@@ -1,23 +1,30 @@
 //! What belongs to one thread: the call that it is in, its lane, and its share of the live log.
 
 use crate::call::Enclosing;
+use crate::capture::memory::Pages;
+use crate::driver::{Driver, Finds, Remembered};
 use crate::guard::{Guard, Uncancellable};
+use crate::objects::Tracker;
 use crate::process::{self, Process};
+use crate::requests::Ranges;
 use crate::sink::Lane;
-use crate::tracer::Tracer;
+use crate::stacks::Walker;
 use crate::{arch, startup};
-use gputrace_trace::event::Event;
+use gputrace_trace::event::{Build, Event};
 use gputrace_trace::kernel::{Kernel, KernelId};
-use gputrace_trace::options::Settings;
-use gputrace_trace::record::{Entry, Ticks};
+use gputrace_trace::objects::Change;
+use gputrace_trace::options::{Settings, Topic};
+use gputrace_trace::record::{Body, Entry, Ticks};
 use gputrace_trace::recording::BlobId;
 use gputrace_trace::render::Store;
+use gputrace_trace::stack::{ItemId, Module, Node, Stacks, Symbol};
 use once_cell::race::OnceNonZeroUsize;
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::num::NonZero;
 use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// It has no destructor, so it still works while the thread's other destructors run.
 pub struct Local {
@@ -63,6 +70,8 @@ impl Local {
             thread.tid = libc::syscall(libc::SYS_gettid) as u32;
             libc::pthread_setspecific(exit_key(), ptr::dangling());
         }
+        (thread.pages, thread.ranges) = Default::default();
+        thread.walker.iter_mut().for_each(|walker| walker.move_to_this_thread());
         thread.anchor(arch::ticks());
         process.announce(thread);
         thread.report_lane_failure();
@@ -78,6 +87,7 @@ fn exit_key() -> libc::pthread_key_t {
             // SAFETY: the guard is held, and the pointer is taken out of use before the box is rebuilt.
             let thread = unsafe { local.thread.replace(ptr::null_mut()).as_mut() };
             if let Some(thread) = thread.filter(|thread| thread.process.is_current()) {
+                thread.work_so_far();
                 // SAFETY: `start_thread` leaked it.
                 thread.process.spare_threads.lock().push(*unsafe { Box::from_raw(thread) });
             }
@@ -100,6 +110,11 @@ pub struct Thread {
     pub process: &'static Process,
     pub lane: Lane,
     pub printer: Printer,
+    pub tracker: Tracker,
+    pub walker: Option<Box<Walker>>,
+    pub pages: Pages,
+    pub ranges: Ranges,
+    finds: Finds,
     tid: u32,
     anchor_due: Ticks,
 }
@@ -115,7 +130,13 @@ pub type Blob<'a> = (BlobId, &'a [u8]);
 impl Thread {
     fn new(process: &'static Process) -> Thread {
         let lane = Lane::new(process.info.pid, process.recorder().and_then(Result::ok));
-        Thread { process, lane, printer: Printer { process, lines: Vec::new() }, tid: 0, anchor_due: Ticks(0) }
+        let printer = Printer { process, lines: Vec::new() };
+        let (tracker, walker, pages, ranges, finds) = Default::default();
+        Thread { process, lane, printer, tracker, walker, pages, ranges, finds, tid: 0, anchor_due: Ticks(0) }
+    }
+
+    pub fn remembered(&mut self, driver: Driver) -> Remembered<'_> {
+        Remembered(driver, &mut self.finds)
     }
 
     pub fn settings(&self) -> &'static Settings {
@@ -155,6 +176,14 @@ impl Thread {
     }
 
     pub fn event(&mut self, event: &Event, blobs: &[Blob]) {
+        let is_error = matches!(event, Event::Finding(_) | Event::Build(Build { succeeded: false, .. }));
+        let is_asked_for = matches!(event, Event::Notice { .. } | Event::Message { .. } | Event::Memory(_));
+        let is_printed =
+            self.process.tracer.log.prints_event(event) && (is_asked_for || !self.printer.is_paused(is_error));
+        if !is_printed && self.settings().record.is_none() {
+            return;
+        }
+        let _uncancellable = Uncancellable::begin();
         if let Some(Ok(recorder)) = self.process.recorder()
             && let Err(why) = blobs.iter().try_for_each(|&(id, content)| recorder.store(id, content))
         {
@@ -164,8 +193,24 @@ impl Thread {
         let now = arch::ticks();
         self.prepare(now);
         self.lane.event(now, &json);
-        self.printer.print(&self.lane.cursor.event(&json), blobs);
+        if is_printed {
+            let is_failure = matches!(event, Event::Finding(_));
+            self.printer.print(&self.lane.cursor.entry(self.lane.cursor.ticks, Body::Event(&json)), blobs, is_failure);
+        }
         self.report_lane_failure();
+    }
+
+    pub fn change(&mut self, change: &Change) {
+        let now = arch::ticks();
+        self.prepare(now);
+        let body = self.lane.change(now, change);
+        if self.settings().topics().has(Topic::Mem) && !self.printer.is_paused(false) {
+            self.printer.print(
+                &self.lane.cursor.entry(self.lane.cursor.ticks, Body::Change(self.lane.bytes(body))),
+                &[],
+                false,
+            );
+        }
     }
 
     /// Says `message`, once in the process.
@@ -177,19 +222,29 @@ impl Thread {
 }
 
 impl Printer {
+    /// Whether an entry is to be left out.
+    #[inline]
+    pub fn is_paused(&self, is_error: bool) -> bool {
+        let is_paused = self.process.is_paused.load(Relaxed);
+        if is_paused && is_error {
+            self.process.hidden_errors.fetch_add(1, Relaxed);
+        }
+        is_paused
+    }
+
     /// Writes what the settings ask to see of `entry`, with one `write`.
-    pub fn print(&mut self, entry: &Entry, blobs: &[Blob]) {
+    pub fn print(&mut self, entry: &Entry, blobs: &[Blob], is_failure: bool) {
         self.lines.clear();
-        let tracer = self.process.tracer;
-        tracer.log.render(entry, &Live { tracer, blobs }, &mut self.lines).expect("gputrace wrote the record");
+        let process = self.process;
+        process.tracer.log.render(entry, &Live { process, blobs }, &mut self.lines).expect("gputrace wrote the record");
         if !self.lines.is_empty() {
-            self.process.output.write(&self.lines, entry);
+            self.process.output.write(&self.lines, is_failure);
         }
     }
 }
 
 struct Live<'a> {
-    tracer: &'a Tracer,
+    process: &'a Process,
     blobs: &'a [Blob<'a>],
 }
 
@@ -199,6 +254,16 @@ impl Store for Live<'_> {
     }
 
     fn kernel(&self, id: KernelId) -> Option<&Kernel> {
-        self.tracer.descriptions.get(id as usize)
+        self.process.tracer.descriptions.get(id as usize)
+    }
+}
+
+impl Stacks for Live<'_> {
+    fn node(&self, id: ItemId) -> Option<&Node> {
+        self.process.tracer.items.get(id.get() as usize - 1)
+    }
+
+    fn symbols(&self, module: &Module, offset: u64) -> Vec<Symbol> {
+        self.process.symbols(module, offset)
     }
 }

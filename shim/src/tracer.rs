@@ -1,12 +1,14 @@
 //! What is worked out once from the settings and the API table. A forked child shares it.
 
-use crate::capture::{self, Handles, Setter, Steps};
+use crate::capture::{self, Setter, Steps};
 use crate::hooks::{self, Hook};
+use crate::objects::{self, Device, Handles, Kinds, Watch};
 use crate::{arch, guard, sink, startup};
 use gputrace_api::{Api, Flow, Function, FunctionId, KindId, Length, Library, Member, Shape, Status};
 use gputrace_trace::kernel::Kernel;
-use gputrace_trace::options::Settings;
+use gputrace_trace::options::{Settings, Topic};
 use gputrace_trace::render::Log;
+use gputrace_trace::stack::Node;
 use gputrace_trace::table;
 use once_cell::race::OnceBox;
 
@@ -17,7 +19,14 @@ pub struct Tracer {
     pub api: &'static Api,
     pub plans: Vec<Plan>,
     pub log: Log<'static>,
+    /// The process that made it.
+    pub first_pid: u32,
+    pub logs_memory: bool,
     pub handles: Handles,
+    pub kinds: Kinds,
+    pub devices: boxcar::Vec<Device>,
+    /// What stacks are made of, by id less one.
+    pub items: boxcar::Vec<Node>,
     /// Of kernels and graphs, by id. It is read without a lock.
     pub descriptions: boxcar::Vec<Kernel>,
     /// The kinds of handle that an OpenCL kernel takes as arguments.
@@ -43,6 +52,9 @@ pub struct Plan {
     pub filled: Option<(&'static Member, &'static Member)>,
     /// OpenCL's `errcode_ret`.
     pub status_param: Option<&'static Member>,
+    /// `--stacks` picks it.
+    pub takes_stack: bool,
+    pub watch: Watch,
     pub setter: Option<Setter>,
     pub hook: Option<Hook>,
 }
@@ -62,9 +74,11 @@ impl Tracer {
         let stack_words: Vec<_> =
             api.functions.iter_mut().map(|function| arch::place_params(&mut function.params)).collect();
         let api: &Api = Box::leak(Box::new(api));
+        let kinds = Kinds::new(&api.functions);
         let plan = |(id, (function, stack_words)): (FunctionId, (&'static Function, usize))| {
             let hook = hooks::find(function, &settings);
             let is_logged = settings.record.is_some() || log.prints_calls_of(id);
+            let names = &table::dictionary().functions[usize::from(id)];
             Plan {
                 id,
                 function,
@@ -79,6 +93,8 @@ impl Tracer {
                 },
                 filled: filled(function),
                 status_param: function.params.last().filter(|_| function.status == Status::LastParam),
+                takes_stack: is_logged && settings.stacks.as_ref().is_some_and(|stacks| stacks.matches(names)),
+                watch: Watch::new(function, names, &kinds),
                 setter: Setter::new(function),
                 hook,
             }
@@ -90,6 +106,11 @@ impl Tracer {
             .find_map(|pointer| if let Shape::BytesOrHandle(kinds) = &pointer.to { Some(&kinds[..]) } else { None });
         let (handles, descriptions) = (Handles::new(), boxcar::Vec::new());
         Tracer {
+            first_pid: std::process::id(),
+            logs_memory: settings.wants(Topic::Mem),
+            kinds,
+            devices: boxcar::Vec::new(),
+            items: boxcar::Vec::new(),
             settings,
             problems,
             api,
@@ -102,7 +123,7 @@ impl Tracer {
     }
 
     pub fn kind(&self, name: &str) -> KindId {
-        table::dictionary().kinds.iter().position(|kind| kind == name).expect("the notes define it") as KindId
+        objects::kind_id(name)
     }
 
     /// A handle as the log shows it. What a failed call would have made is "a module", say.

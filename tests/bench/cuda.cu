@@ -26,7 +26,10 @@ int main(int argc, char **argv) {
     int size = 32;
     CUfunction function;
     CUcontext context;
-    OK(cudaMalloc(&data, size * sizeof *data));
+    CUevent event;
+    CUdeviceptr pooled;
+    // Once some memory has been freed, as in most programs, each launch's arguments are checked.
+    OK(cudaMalloc(&data, 4 << 20) || cudaFree(data) || cudaMalloc(&data, size * sizeof *data));
     OK(cudaGetFuncBySymbol(&function, (void *)add));
     void *arguments[] = {&data, &size, &amount};
 
@@ -35,7 +38,9 @@ int main(int argc, char **argv) {
     double elapsed = 0;
     for (long done = -batch; done < count; done += batch) {
         double start = now_ns();
-        for (long i = 0; i < batch; i++)
+        if (IS("event")) for (long i = 0; i < batch; i++) OK(cuEventCreate(&event, 0) || cuEventDestroy(event));
+        else if (IS("pool")) for (long i = 0; i < batch; i++) OK(cuMemAllocAsync(&pooled, 4096, NULL) || cuMemFreeAsync(pooled, NULL));
+        else for (long i = 0; i < batch; i++)
             OK(is_launch ? cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, NULL, arguments, NULL) : cuCtxGetCurrent(&context));
         if (done >= 0) elapsed += now_ns() - start;
         if (is_launch) OK(cuCtxSynchronize());

@@ -31,6 +31,12 @@ const OPENCL: &[Case] = &[
     case("clGetKernelInfo", "./app query", 1, 10_000_000),
     case("clEnqueueNDRangeKernel", "./app launch", 1, 100_000),
     case("making and releasing a kernel", "./app kernel", 1, 100_000),
+    case("making and releasing an event", "./app event", 1, 1_000_000),
+    case("allocating and freeing a buffer, from C", "./app buffer", 1, 1_000_000),
+    case("allocating and freeing a buffer, from C, 2 threads", "./app buffer", 2, 1_000_000),
+    case("allocating and freeing a buffer, from C, 50 frames down", "./app deep", 1, 300_000),
+    case("allocating and freeing a buffer, from Python", "./python allocate.py 0", 1, 300_000),
+    case("allocating and freeing a buffer, from Python, 50 frames down", "./python allocate.py 50", 1, 100_000),
     Case { has_peers: false, ..case("an OpenCL build, from PoCL's cache", "./app build", 1, 10) },
     Case { name: "loading a 40 MB fatbin, into a driver that does nothing", ..LARGE_IMAGE },
 ];
@@ -38,6 +44,8 @@ const OPENCL: &[Case] = &[
 const CUDA: &[Case] = &[
     case("cuCtxGetCurrent", "./app query", 1, 3_000_000),
     case("cuLaunchKernel", "./app launch", 1, 200_000),
+    case("cuEventCreate and cuEventDestroy", "./app event", 1, 300_000),
+    case("cuMemAllocAsync and cuMemFreeAsync", "./app pool", 1, 300_000),
     LARGE_IMAGE,
 ];
 
@@ -123,7 +131,10 @@ fn main() {
     // Beside the build, as /tmp may be no real disk.
     let sandbox = Sandbox::inside(&target());
     let (cases, modes, rounds) = if flags.is_empty() {
-        sandbox.compile("bench/opencl.c", "app", "-lOpenCL");
+        sandbox.compile("bench/opencl.c", "app", "-g -lOpenCL");
+        sandbox.write("python", format!("#!/bin/sh\nexec '{}' \"$@\"\n", dep("python/bin/python")));
+        sandbox.command(&["chmod", "+x", "python"]).ok();
+        sandbox.command(&["cp", &source("bench/allocate.py"), "."]).ok();
         sandbox.library("programs/fake_cuda.c", "libcuda.so.1", "");
         sandbox.compile("bench/image.c", "image", "-l:libcuda.so.1");
         sandbox

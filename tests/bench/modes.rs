@@ -27,6 +27,7 @@ fn own() -> Vec<Mode> {
         run("gputrace -t none", "-t none", 1),
         run("gputrace -t errors", "-t errors", 1),
         run("gputrace --record", "--record out/rec", 1),
+        run("gputrace -t mem", "-t mem", 10),
         run("gputrace, text to stderr", "", 10),
         run("gputrace, JSON to a file", "--format json -o out/log", 10),
         run("gputrace --dump", "-t errors --dump out/dump", 1),

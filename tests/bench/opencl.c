@@ -11,6 +11,12 @@ static pthread_barrier_t barrier;
 
 #define TIME(steps, step) { double start = now_ns(); for (long i = 0; i < (steps); i++, value++) step; *elapsed += now_ns() - start; }
 
+static __attribute__((noinline)) void allocate_below(volatile int frames) {
+    if (frames) allocate_below(frames - 1);
+    else OK(clReleaseMemObject(clCreateBuffer(context, 0, 4096, NULL, NULL)));
+    frames = 0;
+}
+
 static void *work(void *result) {
     double *elapsed = result;
     cl_kernel kernel = clCreateKernel(program, "set", NULL);
@@ -22,6 +28,9 @@ static void *work(void *result) {
     if (IS("argument")) TIME(count, OK(clSetKernelArg(kernel, 1, sizeof value, &value)))
     if (IS("query")) TIME(count, OK(clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof value, &value, NULL)))
     if (IS("kernel")) TIME(count, OK(clReleaseKernel(clCreateKernel(program, "set", NULL))))
+    if (IS("buffer")) TIME(count, OK(clReleaseMemObject(clCreateBuffer(context, 0, 4096, NULL, NULL))))
+    if (IS("event")) TIME(count, OK(clReleaseEvent(clCreateUserEvent(context, NULL))))
+    if (IS("deep")) TIME(count, allocate_below(50))
     if (IS("build")) TIME(count, OK(clReleaseProgram(build(source))))
     /* Behind a closed gate, so that the device's threads do not compete for the cores. */
     for (long done = 0; IS("launch") && done < count; done += 500) {

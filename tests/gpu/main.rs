@@ -1,6 +1,6 @@
 //! Checks that need an NVIDIA GPU. Run them with `scripts/gpu-test`.
 
-use gputrace_tests::{Log, Ran, Run, Sandbox, built, source};
+use gputrace_tests::{Log, Ran, Run, Sandbox, built, line_of, objects, source};
 use serde_json::{Value, json};
 
 /// Each test says in every other run that it was skipped, and why.
@@ -21,6 +21,7 @@ fn trace(sandbox: &Sandbox, words: &[&str], variables: &[(&str, &str)]) -> Log {
     let log = sandbox.trace_unchanged(words, variables);
     let complaints = [log.of_type("error"), log.of_type("notice")].concat();
     assert!(complaints.is_empty(), "{} of them: {}", complaints.len(), json!(complaints[..complaints.len().min(8)]));
+    log.assert_no_false_report();
     println!("{words:?}: {} calls, {} launches", log.calls("").len(), launches(&log));
     log
 }
@@ -61,6 +62,17 @@ fn python(sandbox: &Sandbox, options: &str, script: &str) -> Ran {
     let mut command =
         if options.is_empty() { sandbox.command(&["env"]) } else { sandbox.gputrace(&format!("run {options} --")) };
     command.args(words).env("CUPY_CACHE_DIR", sandbox.path("cupy")).env("TRITON_CACHE_DIR", sandbox.path("triton")).ok()
+}
+
+fn nvidias_opencl() -> Sandbox {
+    let sandbox = Sandbox::default();
+    std::fs::create_dir(sandbox.path("vendors")).unwrap();
+    sandbox.write("vendors/nvidia.icd", "libnvidia-opencl.so.1\n");
+    sandbox
+}
+
+fn opencl_library_path() -> String {
+    format!("{}:{}", std::env::var("LD_LIBRARY_PATH").unwrap_or_default(), built("opencl"))
 }
 
 gpu_tests!(
@@ -143,7 +155,7 @@ gpu_tests!(
         let log = sandbox.gputrace("run --only %launch -- ./app").ok().stderr;
         assert!(
             log.contains("cuGraphLaunch(exec#1 {2× add, grow}, stream#1)")
-                && log.contains("cuLaunchCooperativeKernel(grow<float>(0x"),
+                && log.contains("cuLaunchCooperativeKernel(grow<float>(buf#1"),
             "{log}"
         );
     }
@@ -195,6 +207,70 @@ gpu_tests!(
         assert!(kernels > 1000 && launches(&log) == kernels);
     }
 
+    fn every_kind_of_memory_is_counted() {
+        let sandbox = Sandbox::default();
+        sandbox.nvcc("programs/cuda_memory.c", "-g -lcuda");
+        objects::check_cuda_kinds(&sandbox);
+    }
+
+    fn misuse_is_reported_before_the_call() {
+        let sandbox = Sandbox::default();
+        sandbox.nvcc("programs/cuda_memory.c", "-g -lcuda");
+        objects::check_cuda_misuse(&sandbox);
+    }
+
+    fn leaks_through_the_runtime_name_the_users_lines() {
+        let sandbox = Sandbox::default();
+        for runtime in ["static", "shared"] {
+            sandbox.nvcc("gpu/leaks.cu", &format!("-g -cudart {runtime}"));
+            for ending in ["exit", "reset"] {
+                let log = sandbox.trace_unchanged(&["./app", ending], &[]);
+                assert!(log.of_type("finding").is_empty() && log.of_type("error").is_empty());
+                for (marker, bytes) in [("buffers", 50_000), ("events", 0), ("streams", 0)] {
+                    let group = objects::group_at(log.memory_at_exit(), "gpu/leaks.cu", marker);
+                    assert!(group["count"] == 50 && group["bytes"] == bytes && group["growing"] == true, "{group}");
+                    assert_eq!(group["abandoned"], ending == "reset");
+                }
+            }
+            let log = sandbox.log_of("-t errors", &["./app", "stale"]);
+            objects::assert_finding(&log, "gpu/leaks.cu", "use_after_release", ["stale", "made", "released"]);
+        }
+    }
+
+    fn pytorchs_allocator_has_what_it_says_it_has_reserved() {
+        for settings in ["expandable_segments:False", "expandable_segments:True"] {
+            let (sandbox, script) = (Sandbox::default(), source("gpu/reserve.py"));
+            let mut command = sandbox.gputrace("run -t errors,mem --format json -o log.json -- python3");
+            let reserved = command.arg(script).env("PYTORCH_CUDA_ALLOC_CONF", settings).ok().stdout;
+            let log = Log::parse(&sandbox.read("log.json"));
+            let tables = log.of_type("memory");
+            let counted = tables.iter().map(|table| &table["devices"][0]["allocators"]["libc10_cuda.so"]);
+            let counted: Vec<_> = counted.map(Value::to_string).collect();
+            println!("{settings}: {counted:?}");
+            assert!(counted.len() == 5 && counted[..4] == Vec::from_iter(reserved.lines()), "{reserved}");
+            assert_eq!(objects::group_at(tables[0], "gpu/reserve.py", "large")["bytes"], 1000 << 20);
+            let forward = line_of("gpu/reserve.py", "forward");
+            assert!(tables[1]["groups"].as_array().unwrap().iter().any(|group| group["site"]["line"] == forward));
+            log.assert_no_false_report();
+        }
+    }
+
+    fn nvidias_opencl_is_judged_by_what_it_keeps_alive() {
+        let sandbox = nvidias_opencl();
+        let run = |scenario: &str| {
+            let variables = format!("LD_LIBRARY_PATH={}", opencl_library_path());
+            sandbox.log_of(
+                "-t errors,mem",
+                &["env", "OCL_ICD_VENDORS=vendors/", &variables, &built("opencl/misuse"), scenario],
+            )
+        };
+        let healthy = run("healthy");
+        healthy.assert_no_false_report();
+        assert_eq!(healthy.memory_at_exit()["groups"], json!([]));
+        objects::assert_finding(&run("use"), "programs/misuse.c", "use_after_release", ["use", "made", "released"]);
+        println!("a released argument: {} findings", run("argument").of_type("finding").len());
+    }
+
     fn triton() {
         let log = trace_python("use_triton.py");
         assert!(launches(&log) >= 1 && !log.calls("cuModuleLoadData").is_empty());
@@ -216,10 +292,7 @@ gpu_tests!(
     }
 
     fn clinfo_on_nvidias_opencl() {
-        let sandbox = Sandbox::default();
-        std::fs::create_dir(sandbox.path("vendors")).unwrap();
-        sandbox.write("vendors/nvidia.icd", "libnvidia-opencl.so.1\n");
-        let path = format!("{}:{}", std::env::var("LD_LIBRARY_PATH").unwrap_or_default(), built("opencl"));
+        let (sandbox, path) = (nvidias_opencl(), opencl_library_path());
         let log = sandbox.trace_unchanged(
             &[&built("opencl/clinfo")],
             &[("OCL_ICD_VENDORS", "vendors/"), ("LD_LIBRARY_PATH", &path)],

@@ -54,7 +54,9 @@ template <class R> R result() {
 }
 
 template <class R, class... A> R driver(A... arguments) {
-    // gputrace's own queries, which may follow, are refused.
+    // gputrace's own queries are refused. One that comes before a free is of CUDA's, so it returns a status.
+    if constexpr (std::is_enum_v<R>)
+        if (std::strcmp(abi_reached, current)) return R(1);
     abi_driver = (void *)refuse;
     arrived = !std::strcmp(abi_reached, current);
     int index = 0;

@@ -10,11 +10,13 @@
 #endif
 
 static uintptr_t objects = 0x1000;
+/* This one is on device 1, and any that the program asks for on device 0. */
+static void *context = (void *)0x700;
 static int create(void **handle) { return *handle = (void *)__atomic_add_fetch(&objects, 64, __ATOMIC_RELAXED), 0; }
 
 int cuInit(unsigned flags) { return flags ? 1 : 0; }
 int cuDriverGetVersion(int *version) { return *version = WHO, 0; }
-int cuCtxGetDevice(int *device) { return *device = 1, 0; }
+int cuCtxGetDevice(int *device) { return *device = context == (void *)0x700, 0; }
 int cuCtxGetDevice_v2(int *device, void *context) { return *device = 2, 0; }
 int cuUndescribed(int number) { return number + WHO; }
 int cuCtxSynchronize(void) { return pause(); }
@@ -47,8 +49,10 @@ int cuModuleEnumerateFunctions(void **functions) { return *functions = (void *)o
 int cuGraphNodeGetType(void *node, int *type) { return *type = 0, 0; }
 int cuGraphKernelNodeGetParams(void *node, void **params) { return *params = (void *)objects, 0; }
 int cuGraphInstantiateWithFlags(void **exec) { return *exec = (void *)0x600, 0; }
-/* Always the same address, as an allocator would give. */
-int cuEventCreate(void **event, unsigned flags) { return *event = (void *)0x500, 0; }
+/* The last one that was destroyed comes back, as an allocator would give it. */
+static void *spare_event;
+int cuEventCreate(void **event, unsigned flags) { return (*event = __atomic_exchange_n(&spare_event, NULL, __ATOMIC_RELAXED)) ? 0 : create(event); }
+int cuEventDestroy_v2(void *event) { return spare_event = event, 0; }
 int cuDeviceGetName(char *name, int size) { return strncpy(name, "Fake \"GPU\"\n\033[31m\xff", size), 0; }
 int cuPointerGetAttributes(unsigned count, int *names, void **values) { return *(int *)values[0] = 2, *(long *)values[1] = 4096, 0; }
 int cuGraphGetNodes(void *graph, void **nodes, size_t *count) {
@@ -56,9 +60,28 @@ int cuGraphGetNodes(void *graph, void **nodes, size_t *count) {
     return *count = 1, 0;
 }
 
+/* Memory that no process can read, at addresses that are never used again. It knows no pointer. */
+static uint64_t memory = 0x100000000000;
+static int allocate(uint64_t *pointer, size_t size) { return *pointer = __atomic_fetch_add(&memory, (size + 511) & -512, __ATOMIC_RELAXED), 0; }
+int cuMemAlloc_v2(uint64_t *pointer, size_t size) { return allocate(pointer, size); }
+int cuMemAllocManaged(uint64_t *pointer, size_t size) { return allocate(pointer, size); }
+int cuMemAllocAsync(uint64_t *pointer, size_t size) { return allocate(pointer, size); }
+int cuMemAllocHost_v2(uint64_t *pointer, size_t size) { return allocate(pointer, size); }
+int cuMemAddressReserve(uint64_t *pointer, size_t size) { return allocate(pointer, size); }
+int cuMemAllocPitch_v2(uint64_t *pointer, size_t *pitch, size_t width, size_t height) { return allocate(pointer, (*pitch = 512) * height); }
+int cuMemCreate(void **handle) { return create(handle); }
+int cuArray3DCreate_v2(void **array) { return create(array); }
+int cuMemFree_v2(uint64_t pointer) { return getenv("REFUSE_FREE") ? 700 : 0; }
+int cuPointerGetAttribute(void *value, int attribute) { return 1; }
+int cuCtxCreate_v4(void **made) { return create(made), context = *made, 0; }
+int cuCtxGetCurrent(void **current) { return *current = context, 0; }
+int cuDevicePrimaryCtxRetain(void **primary) { return *primary = context = (void *)0x780, 0; }
+
 #define ACCEPT(name) int name(void) { return 0; }
-ACCEPT(cuEventDestroy_v2) ACCEPT(cuEventRecord) ACCEPT(cuLaunchKernelEx) ACCEPT(cuMemcpy2D_v2) ACCEPT(cuMemAdvise_v2)
+ACCEPT(cuEventRecord) ACCEPT(cuLaunchKernelEx) ACCEPT(cuMemcpy2D_v2) ACCEPT(cuMemAdvise_v2)
 ACCEPT(cuGraphLaunch) ACCEPT(cuGraphChildGraphNodeGetGraph) ACCEPT(cuModuleUnload) ACCEPT(cuLaunchKernel) ACCEPT(cuLaunchCooperativeKernel) ACCEPT(cuMemSetAccess) ACCEPT(cuStreamBatchMemOp_v2) ACCEPT(cuTexRefSetMipmapLevelClamp)
+ACCEPT(cuMemFreeAsync) ACCEPT(cuMemFreeHost) ACCEPT(cuMemAddressFree) ACCEPT(cuMemMap) ACCEPT(cuMemUnmap) ACCEPT(cuMemRelease) ACCEPT(cuArrayDestroy)
+ACCEPT(cuCtxSetCurrent) ACCEPT(cuMemcpyDtoD_v2) ACCEPT(cuCtxDestroy_v2) ACCEPT(cuDevicePrimaryCtxReset_v2) ACCEPT(cuStreamDestroy_v2) ACCEPT(cuStreamSynchronize)
 #define REFUSE(name) int name(void) { return 1; }
 REFUSE(cuMemcpy3D_v2) REFUSE(cuModuleLoad) REFUSE(cuGraphicsMapResources) REFUSE(cuMemGetInfo_v2)
 

@@ -30,7 +30,7 @@ int main(int argc, char **argv) {
         CHECK(!dlerror() && version == dlsym(cuda, "cuDriverGetVersion"));
         ask(version);
         printf("%d\n", ((int (*)(int))dlsym(cuda, "cuUndescribed"))(40));
-        CHECK(!dlsym(cuda, "cuMemAlloc_v2") && strstr(dlerror(), "cuMemAlloc_v2"));
+        CHECK(!dlsym(cuda, "cuMemcpyAtoA_v2") && strstr(dlerror(), "cuMemcpyAtoA_v2"));
         Dl_info found;
         CHECK(dladdr(version, &found));
         printf("%s %s\n", found.dli_fname, found.dli_sname);

@@ -1,6 +1,7 @@
 //! Builds small programs and runs them under gputrace, for the tests and the benchmark.
 
 mod log;
+pub mod objects;
 mod sandbox;
 
 pub use log::{Log, assert_matches_expected};
@@ -34,6 +35,16 @@ pub fn built(name: &str) -> String {
 /// A file that `scripts/lib/setup.sh` has fetched.
 pub fn dep(path: &str) -> String {
     existing(target().join("test-deps").join(path))
+}
+
+/// The number of the line of a file under `tests/` that ends with a comment of just `marker`.
+pub fn line_of(path: &str, marker: &str) -> usize {
+    let (text, ends) =
+        (std::fs::read_to_string(source(path)).unwrap(), [format!("// {marker}"), format!("# {marker}")]);
+    1 + text
+        .lines()
+        .position(|line| ends.iter().any(|end| line.ends_with(end)))
+        .unwrap_or_else(|| panic!("no {marker}"))
 }
 
 /// A file under `tests/`.

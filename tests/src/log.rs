@@ -24,6 +24,26 @@ impl Log {
         calls.filter(|call| call["function"].as_str().unwrap().starts_with(prefix)).collect()
     }
 
+    /// The table at exit, of the one process that has one.
+    #[track_caller]
+    pub fn memory_at_exit(&self) -> &Value {
+        let tables: Vec<_> = self.of_type("memory").into_iter().filter(|table| table["message"].is_null()).collect();
+        assert_eq!(tables.len(), 1);
+        tables[0]
+    }
+
+    /// Checks that nothing is said to be misused or to leak.
+    #[track_caller]
+    pub fn assert_no_false_report(&self) {
+        assert_eq!(self.of_type("finding").first().map(|finding| &finding["message"]), None);
+        let groups = self.of_type("memory").into_iter().flat_map(|table| table["groups"].as_array().unwrap());
+        let leaks = groups.filter(|group| group["growing"] == true);
+        assert_eq!(
+            Vec::from_iter(leaks.map(|leak| [&leak["count"], &leak["function"], &leak["site"]])),
+            [[&Value::Null; 3]; 0]
+        );
+    }
+
     pub fn functions(&self) -> Vec<&str> {
         self.calls("").iter().map(|call| call["function"].as_str().unwrap()).collect()
     }
@@ -39,6 +59,8 @@ pub fn assert_matches_expected(name: &str, log: &str) {
         (r"(?m)^gputrace: process .*\n", ""),
         (r"(?m) <[\d.]+[num]?s>$", ""),
         (r" in [\d.]+[num]?s", " in TIME"),
+        (r"(?m)^    (at  |from|via ) .*\n| at app\+0x\w+ in \w+", ""),
+        (r"(?m)(device#1) \(.*\)$", "$1"),
         (r"0x[0-9a-f]{11,12}\b", "ADDRESS"),
     ] {
         log = Regex::new(pattern).unwrap().replace_all(&log, replacement).into();

@@ -1,6 +1,6 @@
 //! A scratch folder in which programs are built and run.
 
-use crate::{Log, built, dep, source, target};
+use crate::{Log, built, dep, root, source, target};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use tempfile::TempDir;
@@ -73,6 +73,7 @@ impl Sandbox {
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("GPU_TRACE")) {
             command.env_remove(name);
         }
+        command.env("PYTHONPATH", root().join("python")).env("PYTHONDONTWRITEBYTECODE", "1");
         // PoCL takes seconds to compile a kernel, so its cache is kept between runs.
         command.env("POCL_CACHE_DIR", target().join("test-deps/pocl-cache"));
         // Tests expect the same of every machine, whatever other OpenCL it has.
@@ -107,6 +108,7 @@ impl Sandbox {
         let includes = ["cuda13/nvidia/cu13/include", "conda/include"].map(|folder| format!("-I{}", dep(folder)));
         let mut command = self.command(&["cc", "-O2", "-Wall", "-Werror", "-Wno-deprecated-declarations", "-pthread"]);
         command.args([&source(file), "-o", output, "-L.", "-Wl,-rpath,$ORIGIN", "-DCL_TARGET_OPENCL_VERSION=300"]);
+        command.arg("-I").arg(root().join("include"));
         command.args(flags.split_whitespace()).args(includes).arg("-ldl").ok();
     }
 
@@ -114,6 +116,7 @@ impl Sandbox {
     pub fn nvcc(&self, file: &str, flags: &str) {
         let cupti = "$(dirname \"$(readlink -f \"$(command -v nvcc)\")\")/../extras/CUPTI";
         let architecture = if flags.contains("-arch") { "" } else { "-arch=native" };
+        let flags = format!("{flags} -I'{}'", root().join("include").display());
         let folders = "-I$C/include -L$C/lib64 -Xlinker -rpath=$C/lib64:$C/../../lib64";
         self.shell(&format!("C={cupti}; nvcc -O2 {architecture} {folders} '{}' -o app {flags}", source(file))).ok();
     }
@@ -163,6 +166,22 @@ impl Sandbox {
         let sandbox = Sandbox::default();
         sandbox.compile(&format!("programs/{name}.c"), "app", "-lOpenCL");
         sandbox
+    }
+
+    /// Builds `programs/NAME.c` as `app`, with debug info, on the system's OpenCL and the fake libcuda.
+    pub fn with_both(name: &str) -> Sandbox {
+        let sandbox = Sandbox::default();
+        sandbox.library("programs/fake_cuda.c", "libcuda.so.1", "");
+        sandbox.compile(&format!("programs/{name}.c"), "app", "-g -l:libcuda.so.1 -lOpenCL");
+        sandbox
+    }
+
+    /// The JSON log of a program that may crash.
+    pub fn log_of(&self, options: &str, words: &[&str]) -> Log {
+        self.gputrace(&format!("run --format json -o log.json {options} --")).args(words).ran();
+        let log = Log::parse(&self.read("log.json"));
+        std::fs::remove_file(self.path("log.json")).unwrap();
+        log
     }
 
     /// Runs a program untraced, under the library alone and under `run --record`; checks that it

@@ -87,7 +87,7 @@ fn a_damaged_image_is_passed_on_and_called_unrecognised() {
     ] {
         let log = with_image(flags).gputrace("run -t all --dump dump -- ./app damaged image").ok().stderr;
         assert!(log.contains("unrecognised image for module#") && !log.contains("bug in gputrace"), "{flags}");
-        assert!(log.trim_end().lines().nth_back(1).unwrap().contains("fatCubin=NULL) = CUDA_SUCCESS"), "{flags}");
+        assert!(log.contains("fatCubin=NULL) = CUDA_SUCCESS"), "{flags}");
     }
 }
 

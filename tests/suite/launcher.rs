@@ -70,7 +70,11 @@ fn a_buried_failure_is_repeated_at_the_end() {
     let sandbox = Sandbox::with_fake_cuda("lives");
     let error = "error: CUDA_ERROR_INVALID_VALUE from cuInit(Flags=1)\n";
     let buried = sandbox.gputrace("run -- ./app fail-first 100").ok().stderr;
-    assert!(buried.ends_with(error) && buried.matches(error).count() == 2, "{buried}");
+    let repeated = buried.rsplit(error).next().unwrap();
+    assert!(
+        repeated.starts_with("    at   app+0x") && repeated.lines().count() == 1 && buried.matches(error).count() == 2,
+        "{buried}"
+    );
     assert_eq!(sandbox.gputrace("run -- ./app fail-first 2").ok().stderr.matches(error).count(), 1);
 }
 

@@ -67,7 +67,7 @@ fn times_follow_the_clock() {
 #[test]
 fn errors_alone_keep_their_names_and_skip_routine_failures() {
     let stderr = Sandbox::with_fake_cuda("cuda_shapes").gputrace("run -t errors -- ./app").ok().stderr;
-    assert_eq!(stderr.lines().count(), 5, "{stderr}");
+    assert_eq!(stderr.lines().filter(|line| !line.starts_with(" ")).count(), 5, "{stderr}");
     assert!(
         stderr.contains("error: CUDA_ERROR_INVALID_VALUE from cuGraphicsMapResources(") && stderr.contains("stream#1")
     );

@@ -21,11 +21,13 @@ fn clinfo() {
 fn clpeak() {
     let log = Sandbox::default().trace_unchanged_by(&["clpeak", "--kernel-latency"], &[], without_measurements);
     assert_eq!(launches(&log), 20_002);
+    log.assert_no_false_report();
 }
 
 #[test]
 fn clblast() {
     let log = Sandbox::default().trace_unchanged(&["clblast_test_xaxpy", "-q"], &[]);
+    log.assert_no_false_report();
     assert!(launches(&log) >= 144, "{}", launches(&log));
 }
 
@@ -34,6 +36,7 @@ fn pyopencl() {
     let words = [&dep("python/bin/python")[..], &source("programs/use_pyopencl.py")];
     let log = Sandbox::default()
         .trace_unchanged(&words, &[("PYOPENCL_NO_CACHE", "1"), ("OCL_ICD_VENDORS", "/etc/OpenCL/vendors")]);
+    log.assert_no_false_report();
     assert!(launches(&log) >= 3);
     assert!(log.of_type("source").iter().any(|source| source["text"].as_str().unwrap().contains("void triple")));
 }
@@ -43,5 +46,6 @@ fn opencv() {
     let words = [&dep("python/bin/python")[..], &source("programs/use_opencv.py")];
     let log = Sandbox::default()
         .trace_unchanged(&words, &[("OPENCV_OPENCL_DEVICE", ":CPU:"), ("OPENCV_OPENCL_CACHE_ENABLE", "0")]);
+    log.assert_no_false_report();
     assert!(launches(&log) >= 2 && log.of_type("build").len() >= 2);
 }

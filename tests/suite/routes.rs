@@ -205,5 +205,5 @@ fn the_library_needs_only_the_c_runtime_and_exports_only_what_it_traces() {
         .lines()
         .filter(|name| !["cu", "cl", "nvrtc", "nvJitLink", "__nvJitLink"].iter().any(|api| name.starts_with(api)))
         .collect();
-    assert_eq!(others, ["__asan_default_options", "dladdr", "dlclose", "dlsym"]);
+    assert_eq!(others, ["__asan_default_options", "dladdr", "dlclose", "dlsym", "gputrace_request"]);
 }

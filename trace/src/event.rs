@@ -1,6 +1,8 @@
 //! All that the log holds besides calls. Events are rare, so a record stores one as JSON.
 
+use crate::objects::{Census, Finding};
 use crate::recording::BlobId;
+use crate::stack::StackId;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -11,6 +13,26 @@ pub enum Event {
     Source(Source),
     Image(Image),
     Build(Build),
+    Finding(Finding),
+    Memory(Census),
+    /// From the program's own `log`.
+    Message {
+        text: String,
+        file: String,
+        line: u32,
+    },
+    RangeBegin {
+        name: String,
+    },
+    RangeEnd {
+        name: String,
+        duration_ns: u64,
+    },
+    Pause,
+    Resume {
+        /// The failures and findings that the live log has left out.
+        hidden: u64,
+    },
     /// Something that the user should know about the trace itself.
     Notice {
         message: String,
@@ -59,6 +81,7 @@ pub struct Build {
     pub duration_ns: u64,
     pub succeeded: bool,
     pub logs: Vec<BuildLog>,
+    pub stack: Option<StackId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

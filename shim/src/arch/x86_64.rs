@@ -34,6 +34,27 @@ pub struct Frame {
     pub return_address: usize,
 }
 
+/// Where a call will return to, and the registers that its caller is unwound from.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    pub address: u64,
+    pub stack: u64,
+    frame_pointer: u64,
+}
+
+impl Frame {
+    pub fn caller(&self) -> Caller {
+        let stack = (std::ptr::from_ref(self).addr() + size_of::<Frame>()) as u64;
+        Caller { address: self.return_address as u64, stack, frame_pointer: self.frame_pointer }
+    }
+}
+
+impl Caller {
+    pub fn registers(self) -> framehop::UnwindRegsNative {
+        framehop::UnwindRegsNative::new(self.address, self.stack, self.frame_pointer)
+    }
+}
+
 /// Sets each parameter's offset in a [`Frame`], and gives the number of words on the stack.
 pub fn place_params(params: &mut [Member]) -> usize {
     let (mut integers, mut floats, mut stack) = (0, 0, 0);

@@ -1,7 +1,7 @@
 //! A call's arguments, where they lie on the stack.
 
 use super::memory;
-use crate::arch::Frame;
+use crate::arch::{Caller, Frame};
 use crate::tracer::Plan;
 use gputrace_api::Member;
 
@@ -21,6 +21,11 @@ impl Arguments {
     #[inline(always)]
     pub fn frame(&self) -> *mut Frame {
         self.frame
+    }
+
+    pub fn caller(&self) -> Caller {
+        // SAFETY: see `new`.
+        unsafe { &*self.frame }.caller()
     }
 
     /// Not to be kept across [`Arguments::set`].

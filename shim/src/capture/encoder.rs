@@ -1,16 +1,17 @@
 //! Walks a shape over the program's bytes, and writes the values that they hold.
 
 use super::memory::{Memory, unsigned};
-use super::{Capture, Handles, Stage};
+use super::{Capture, Stage};
+use crate::objects::{Handles, addresses};
 use crate::tracer::Tracer;
 use gputrace_api::{Flow, Integer, KindId, Length, Member, Pointer, SetId, Shape};
-use gputrace_trace::record::wire::{Tag, Writer};
+use gputrace_trace::record::wire::{CHANGE, Handle, POINTER, Tag, Writer};
 use gputrace_trace::table;
 
 const MAX_ITEMS: usize = 256;
 const MAX_TEXT: usize = 8192;
 const MAX_BRIEF_TEXT: usize = 48;
-const MAX_BYTES: usize = 256;
+pub(super) const MAX_BYTES: usize = 256;
 /// Lists and strings stop short of the buffer's last bytes, which are kept for values of fixed size.
 const RESERVE: usize = 8192;
 
@@ -53,6 +54,20 @@ pub fn write_bytes(out: &mut Writer, handles: &Handles, bytes: &[u8], size: usiz
     out.string(Tag::Bytes, bytes, size > bytes.len());
 }
 
+pub fn write_pointer(out: &mut Writer, allocation: Handle, offset: u64) {
+    out.head(Tag::Pair, POINTER);
+    out.head(Tag::Handle, allocation.pack());
+    out.head(Tag::Unsigned, offset);
+}
+
+/// By the allocation that it is in, if there is one.
+fn write_address(out: &mut Writer, address: u64) {
+    match addresses::find_alive(address) {
+        Some(pointer) => write_pointer(out, pointer.name(), pointer.offset),
+        None => out.head(Tag::Address, address),
+    }
+}
+
 impl Encoder<'_> {
     #[inline(always)]
     pub(super) fn memory(&self) -> Memory {
@@ -88,7 +103,7 @@ impl Encoder<'_> {
             Shape::Integer(kind) => self.out.signed(integer(bytes, kind)),
             Shape::Float { size: 4 } => self.out.head(Tag::Float32, unsigned(bytes, 4)),
             Shape::Float { .. } => self.out.head(Tag::Float64, unsigned(bytes, 8)),
-            Shape::Address { size } => self.out.head(Tag::Address, unsigned(bytes, size.into())),
+            Shape::Address { size } => write_address(&mut self.out, unsigned(bytes, size.into())),
             Shape::Constant { set, integer: kind } => self.out.constant(set, integer(bytes, kind)),
             Shape::Kernel { kind, launch } => self.kernel(kind, launch, unsigned(bytes, 8), scope),
             Shape::Version => self.out.head(Tag::Version, unsigned(bytes, 4)),
@@ -118,21 +133,22 @@ impl Encoder<'_> {
     #[inline(always)]
     pub(super) fn handle(&mut self, kind: KindId, reserved: Option<SetId>, raw: u64) {
         match self.tracer.handles.find(kind, raw) {
-            Some(handle) if self.flow != Flow::New => self.out.head(Tag::Handle, handle.pack()),
+            Some(handle) if matches!(self.flow, Flow::In | Flow::InOut) => self.out.head(Tag::Handle, handle.pack()),
             _ => self.unnamed_handle(kind, reserved, raw),
         }
     }
 
     /// An input that no call has produced stays an address: it may be rubbish.
     fn unnamed_handle(&mut self, kind: KindId, reserved: Option<SetId>, raw: u64) {
-        let handles = &self.tracer.handles;
+        let (handles, function) = (&self.tracer.handles, self.capture.plan.function);
         let is_reserved = |set: &SetId| table::dictionary().sets[usize::from(*set)].name(raw as i64).is_some();
         let handle = match self.flow {
             _ if raw == 0 => None,
             _ if let Some(set) = reserved.filter(is_reserved) => return self.out.constant(set, raw as i64),
             Flow::In | Flow::InOut => None,
-            Flow::Out => handles.find_or_name(kind, raw),
-            Flow::New => handles.name_new(kind, raw),
+            // The object that the call makes has its name by now.
+            Flow::New if function.role.as_ref().is_none_or(|role| role.kind != kind) => handles.name_new(kind, raw),
+            _ => handles.find_or_name(kind, raw, function.library).and_then(|slot| slot.handle(kind)),
         };
         match handle {
             Some(handle) => self.out.head(Tag::Handle, handle.pack()),
@@ -167,7 +183,7 @@ impl Encoder<'_> {
         let outer = self.flow;
         self.flow = if outer == Flow::In { pointer.flow } else { outer };
         if let (Flow::InOut, Some((_, before))) = (pointer.flow, self.capture.before) {
-            self.out.head(Tag::Change, 0);
+            self.out.head(Tag::Pair, CHANGE);
             self.any_value(&pointer.to, &before.to_le_bytes(), scope);
         }
         let is_written = self.stage == Stage::Succeeded || matches!(pointer.flow, Flow::In | Flow::InOut);

@@ -1,13 +1,14 @@
 //! Writes a kernel's handle with its id, and for a launch the arguments too.
 
 use super::Stage;
-use super::encoder::{Encoder, Scope, write_bytes};
+use super::encoder::{Encoder, MAX_BYTES, Scope, write_bytes, write_pointer};
 use super::memory::unsigned;
 use crate::driver::Driver;
+use crate::objects::addresses;
 use crate::{kernels, process};
 use gputrace_api::{Flow, KindId, Launch, Library};
 use gputrace_trace::kernel::{KernelId, Param};
-use gputrace_trace::record::wire::Tag;
+use gputrace_trace::record::wire::{BYTES_WITH_POINTERS, Tag, Writer};
 
 const CU_LAUNCH_PARAM_BUFFER_POINTER: u64 = 1;
 const CU_LAUNCH_PARAM_BUFFER_SIZE: u64 = 2;
@@ -42,10 +43,10 @@ impl Encoder<'_> {
         let is_param = std::ptr::eq(scope.members, &function.params[..]);
         if function.library != Library::Cuda || raw == 0 {
             return None;
-        } else if self.stage == Stage::Succeeded && is_param {
-            handles.find_or_name(kind, raw);
+        } else if self.stage == Stage::Succeeded && is_param && handles.slot(kind, raw).is_none() {
+            handles.name_new(kind, raw);
         }
-        let slot = handles.slot(kind, raw)?;
+        let slot = handles.slot(kind, raw).filter(|slot| !slot.life().is_gone())?;
         let is_valid = self.stage == Stage::Succeeded || KERNEL_WAS_FOUND.contains(&self.capture.code);
         let id = kernels::cuda::describe(process::get(), Driver(self.capture.target), raw, is_valid)?;
         slot.set_kernel(Some(id).filter(|_| is_valid));
@@ -60,44 +61,86 @@ impl Encoder<'_> {
                 break;
             }
             let is_local = param.ty.as_ref().is_some_and(|ty| ty.starts_with("local "));
-            values.write(index, is_local, &mut self.out, |out, bytes, size| {
-                write_bytes(out, &tracer.handles, bytes, size, tracer.argument_kinds)
+            values.write(index, is_local, &mut self.out, |out, bytes, size| match size {
+                ..=8 => write_bytes(out, &tracer.handles, bytes, size, tracer.argument_kinds),
+                _ => write_argument(out, bytes, size),
             });
         }
     }
 
-    /// CUDA takes an array of pointers to them, or one packed buffer.
     fn passed_arguments(&mut self, launch: Launch, params: &[Param], scope: &Scope) {
         let sibling = |at: Option<u8>| {
             at.map_or(0, |at| unsigned(&scope.bytes[scope.members[usize::from(at)].offset as usize..], 8))
         };
-        let pointers = self.memory().read(sibling(launch.params), 8 * params.len());
-        let buffer = if pointers.is_some() { None } else { self.packed_buffer(sibling(launch.extra)) };
+        let memory = self.memory();
+        let arguments = argument_addresses(sibling(launch.params), sibling(launch.extra), |at| memory.word(at));
         for (index, param) in params.iter().enumerate() {
-            let (offset, size) = (u64::from(param.offset), u64::from(param.size));
-            let address = match (&pointers, buffer) {
-                (Some(pointers), _) => unsigned(&pointers[8 * index..], 8),
-                (_, Some((start, len))) if offset + size <= len => start.wrapping_add(offset),
-                _ => 0,
-            };
             if !self.has_room() {
                 break;
-            } else if self.bytes(address, size as usize, &[]).is_none() {
-                self.out.head(Tag::Unread, address);
+            }
+            let (address, size) = (arguments.get(index, param, |at| memory.word(at)), param.size as usize);
+            match memory.read(address, size.min(MAX_BYTES)) {
+                Some(bytes) => write_argument(&mut self.out, &bytes, size),
+                None => self.out.head(Tag::Unread, address),
             }
         }
     }
+}
 
-    /// The address and size in `extra`, a list of keys and values.
-    fn packed_buffer(&self, extra: u64) -> Option<(u64, u64)> {
-        let (memory, mut start, mut len) = (self.memory(), None, None);
-        for pair in [extra, extra.wrapping_add(16)] {
-            match memory.word(pair)? {
-                CU_LAUNCH_PARAM_BUFFER_POINTER => start = memory.word(pair + 8),
-                CU_LAUNCH_PARAM_BUFFER_SIZE => len = memory.word(memory.word(pair + 8)?),
-                _ => break,
-            }
+/// Writes the first `bytes` of a kernel's argument of `size`, with any pointers in it by name.
+#[inline]
+fn write_argument(out: &mut Writer, bytes: &[u8], size: usize) {
+    let words = (0..).step_by(8).zip(bytes.as_chunks().0).filter(|_| size.is_multiple_of(8));
+    let mut pointers = words.filter_map(|(at, &word)| Some((at, addresses::find_alive(u64::from_le_bytes(word))?)));
+    let Some(first) = pointers.next() else { return out.string(Tag::Bytes, bytes, size > bytes.len()) };
+    if size == 8 {
+        return write_pointer(out, first.1.name(), first.1.offset);
+    }
+    out.head(Tag::Pair, BYTES_WITH_POINTERS);
+    out.string(Tag::Bytes, bytes, size > bytes.len());
+    out.head(Tag::List, 1);
+    for (at, pointer) in std::iter::once(first).chain(pointers) {
+        out.head(Tag::Unsigned, at);
+        write_pointer(out, pointer.name(), pointer.offset);
+    }
+    out.head(Tag::End, 0);
+}
+
+/// CUDA takes an array of pointers to a launch's arguments, or one packed buffer.
+pub enum ArgumentAddresses {
+    Array(u64),
+    Packed { start: u64, len: u64 },
+}
+
+/// `extra` is a list of keys and values.
+#[inline]
+pub fn argument_addresses(array: u64, extra: u64, mut word: impl FnMut(u64) -> Option<u64>) -> ArgumentAddresses {
+    if array != 0 {
+        return ArgumentAddresses::Array(array);
+    }
+    let (mut start, mut len) = (None, None);
+    for pair in [extra, extra.wrapping_add(16)] {
+        match word(pair) {
+            Some(CU_LAUNCH_PARAM_BUFFER_POINTER) => start = word(pair + 8),
+            Some(CU_LAUNCH_PARAM_BUFFER_SIZE) => len = word(pair + 8).and_then(&mut word),
+            _ => break,
         }
-        start.zip(len)
+    }
+    let (start, len) = start.zip(len).unwrap_or_default();
+    ArgumentAddresses::Packed { start, len }
+}
+
+impl ArgumentAddresses {
+    /// Zero if it cannot be found.
+    #[inline]
+    pub fn get(&self, index: usize, param: &Param, word: impl FnOnce(u64) -> Option<u64>) -> u64 {
+        let offset = u64::from(param.offset);
+        match *self {
+            ArgumentAddresses::Array(array) => word(array.wrapping_add(8 * index as u64)).unwrap_or(0),
+            ArgumentAddresses::Packed { start, len } if offset + u64::from(param.size) <= len => {
+                start.wrapping_add(offset)
+            }
+            _ => 0,
+        }
     }
 }

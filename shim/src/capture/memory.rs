@@ -100,6 +100,22 @@ impl Memory {
     }
 }
 
+/// Reads small inputs before the driver has vouched for them. A page is checked once and then
+/// trusted, so the shim can fault only where the program passes memory that it has since unmapped.
+#[derive(Default)]
+pub struct Pages([u64; 32]);
+
+impl Pages {
+    #[inline]
+    pub fn word(&mut self, address: u64) -> Option<u64> {
+        let page = Some(address / PAGE).filter(|&page| page != 0)?;
+        let known = &mut self.0[page as usize % 32];
+        let word = Memory { is_trusted: *known == page && address % PAGE <= PAGE - 8 }.word(address)?;
+        *known = page;
+        Some(word)
+    }
+}
+
 #[cold]
 fn copy(address: u64, len: usize) -> Option<Vec<u8>> {
     let mut bytes = Vec::<u8>::new();

@@ -2,18 +2,19 @@
 
 mod arguments;
 mod encoder;
-mod handles;
 mod launch;
 pub mod memory;
 mod steps;
 
 pub use arguments::Arguments;
-pub use handles::{Handles, Slot};
+pub use encoder::write_pointer;
+pub use launch::argument_addresses;
 pub use steps::{Setter, Steps};
 
+use crate::objects::addresses;
 use crate::tracer::{Plan, Tracer};
 use encoder::{Encoder, Scope};
-use gputrace_api::{Api, Flow, Function, Integer, Member, Shape};
+use gputrace_api::{Api, Flow, Function, Integer, Member, Shape, Verb};
 use gputrace_trace::record::wire::{Tag, Writer};
 use memory::Memory;
 use std::cell::Cell;
@@ -100,7 +101,7 @@ impl Capture {
                     out.head(Tag::Kernel, u64::from(id) * 2);
                     out.head(Tag::Handle, handle.pack());
                 }
-                StepKind::Address => out.head(Tag::Address, word),
+                StepKind::Address if !addresses::may_hold(word) => out.head(Tag::Address, word),
                 StepKind::Constant32(set) => out.constant(set, i64::from(word as u32)),
                 StepKind::Argument(..) | StepKind::Output32 | StepKind::Pointer(_)
                     if word == 0 || stage == Stage::Entered =>
@@ -131,7 +132,7 @@ impl Capture {
         let head = match &step.kind {
             _ if stage != Stage::Succeeded => None,
             &StepKind::Pointer(Target::Handle(kind)) => {
-                let handle = self.memory(stage).word(address).and_then(|raw| tracer.handles.find(kind, raw));
+                let handle = self.memory(stage).word(address).and_then(|raw| tracer.handles.find_alive(kind, raw));
                 handle.map(|handle| (Tag::Handle, handle.pack()))
             }
             StepKind::Pointer(Target::Answer(query)) => {
@@ -163,6 +164,24 @@ impl Capture {
         unsafe { Memory::trusted_if(stage == Stage::Succeeded && !self.plan.function.checked) }
     }
 
+    /// `names` may list several, for functions that call one thing by different names.
+    pub fn param_named(&self, names: &str) -> Option<&'static Member> {
+        self.plan.function.params.iter().find(|param| names.split(' ').any(|name| param.name == name))
+    }
+
+    /// Zero if the function has no such parameter.
+    pub fn arg(&self, names: &str) -> u64 {
+        self.param_named(names).map_or(0, |param| self.arguments.get(param))
+    }
+
+    /// The handles that a call that has succeeded has put in an output array.
+    pub fn filled(&self, array: &Member) -> Vec<u64> {
+        let memory = self.memory(Stage::Succeeded);
+        let count = self.plan.filled.and_then(|(_, count)| memory.read(self.arguments.get(count), 4));
+        let count = count.map_or(0, |count| memory::unsigned(&count, 4));
+        memory.words(self.arguments.get(array), count.min(self.arg("num_entries num_kernels")))
+    }
+
     #[inline(always)]
     fn encoder<'a>(&'a self, tracer: &'static Tracer, room: &'a mut [u8], stage: Stage, flow: Flow) -> Encoder<'a> {
         Encoder { tracer, capture: self, stage, out: Writer::new(room, 0), flow }
@@ -186,6 +205,7 @@ pub fn keep_argument(tracer: &Tracer, capture: &Capture, setter: &Setter) -> Opt
     let word = |offset| capture.arguments.word(offset);
     let values = tracer.handles.slot(setter.kind, word(setter.kernel))?.values()?;
     values.set(
+        tracer,
         word(setter.index) as u32 as usize,
         setter.size.map(word),
         word(setter.value),
@@ -199,7 +219,7 @@ pub fn read_before(arguments: &Arguments, param: &Member) -> Option<(u64, u64)> 
     Some((address, memory::unsigned(&Memory::CHECKED.read(address, size)?, size)))
 }
 
-/// Whether a successful call can hand the program a handle.
+/// Whether a successful call can hand the program a handle, other than that of an object that it makes.
 pub fn names_handles(api: &Api, function: &Function) -> bool {
     fn holds_handle(api: &Api, shape: &Shape) -> bool {
         match shape {
@@ -212,7 +232,9 @@ pub fn names_handles(api: &Api, function: &Function) -> bool {
             _ => false,
         }
     }
-    let pointers = function.params.iter().filter_map(|param| param.shape.pointer());
+    let made = function.role.as_ref().filter(|role| matches!(role.verb, Verb::Makes(_))).map(|role| role.param);
+    let params = (0..).zip(&function.params).filter(|(at, _)| made != Some(Some(*at)));
+    let pointers = params.filter_map(|(_, param)| param.shape.pointer());
     let outputs = pointers.filter(|pointer| pointer.flow != Flow::In).map(|pointer| &pointer.to);
-    outputs.chain(&function.returns).any(|shape| holds_handle(api, shape))
+    outputs.chain(function.returns.iter().filter(|_| made != Some(None))).any(|shape| holds_handle(api, shape))
 }

@@ -59,6 +59,7 @@ pub fn start(call: &Hooked, handle: u64, linker: impl Linker + 'static) {
 }
 
 pub fn add(call: &mut Hooked) -> Option<Sequel> {
+    call.take_stack();
     let (handle, is_file) = (call.arg(HANDLE), call.family().ends_with("File"));
     let linker = call.state().links.lock().get(&handle)?.linker.clone();
     let (path, data, size) = (call.arg("path fileName"), call.arg("data"), call.arg("size") as usize);
@@ -130,6 +131,7 @@ impl Link {
 }
 
 pub fn complete(call: &mut Hooked) -> Option<Sequel> {
+    call.take_stack();
     let mut link = call.state().links.get(&call.arg(HANDLE))?;
     sequel(move |call| {
         let log = link.linker.log(call.driver(), call.arg(HANDLE));

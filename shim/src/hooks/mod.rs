@@ -10,15 +10,19 @@ mod opencl;
 pub use opencl::is_unsupported_query;
 
 use crate::call::Call;
-use crate::capture::Slot;
 use crate::capture::memory::Memory;
 use crate::driver::{Driver, text_of};
+use crate::objects::{self, Slot};
+use crate::process::Process;
 use crate::shared::Shared;
+use crate::stacks::Depth;
 use crate::thread::Thread;
 use gputrace_api::{Function, Member, family};
 use gputrace_trace::event::{Build, BuildLog};
 use gputrace_trace::kernel::KernelId;
 use gputrace_trace::options::Settings;
+use gputrace_trace::record::wire::Handle;
+use gputrace_trace::stack::StackId;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -61,6 +65,7 @@ pub fn find(function: &Function, settings: &Settings) -> Option<Hook> {
         }
         "cuLibraryLoadData" | "cuLibraryLoadFromFile" => Around(cuda::modules::load),
         "cuModuleUnload" | "cuLibraryUnload" => Around(cuda::modules::unload),
+        "cuDevicePrimaryCtxRetain" => After(objects::primary_context_retained),
         "cuCtxDestroy" | "cuDevicePrimaryCtxReset" | "cuDevicePrimaryCtxRelease" => After(cuda::modules::context_gone),
         "cuModuleEnumerateFunctions" | "cuLibraryEnumerateKernels" => After(cuda::modules::enumerated),
         "cuLibraryGetModule" => After(cuda::modules::module_of_library),
@@ -115,6 +120,22 @@ pub struct State {
     stand_ins: Shared<HashMap<u64, u64>>,
 }
 
+/// Drops what is kept of an object that has ended.
+pub fn forget(process: &Process, name: Handle, raw: u64) {
+    let (tracer, state) = (process.tracer, &process.hooks);
+    // Asked under each lock, as the driver may have given its handle to another thread by now.
+    let is_gone = || tracer.handles.find_alive(name.kind, raw).is_none();
+    match &gputrace_trace::table::dictionary().kinds[usize::from(name.kind)][..] {
+        "program" => drop(Some(state.programs.lock()).filter(|_| is_gone()).map(|mut all| all.remove(&raw))),
+        "cmdbuf" => drop(Some(state.command_buffers.lock()).filter(|_| is_gone()).map(|mut all| all.remove(&raw))),
+        "module" if is_gone() => {
+            process.forget_kernels_of(raw);
+            Some(state.modules.lock()).filter(|_| is_gone()).map(|mut all| all.remove(&raw));
+        }
+        _ => {}
+    }
+}
+
 /// How a hook has changed a call. The log shows the call as the program made it.
 #[derive(Default)]
 pub struct Detour {
@@ -125,6 +146,8 @@ pub struct Detour {
     /// A status to give, without calling any.
     pub answer: Option<i32>,
     pub sequel: Option<Sequel>,
+    /// For a call that may build something.
+    pub stack: Option<StackId>,
 }
 
 /// A call, as a hook sees it.
@@ -155,14 +178,12 @@ impl Hooked<'_> {
         Driver(self.call.capture.target)
     }
 
-    /// `names` may list several, for a hook on functions that call one thing by different names.
     fn param(&self, names: &str) -> Option<&'static Member> {
-        self.function().params.iter().find(|param| names.split(' ').any(|name| param.name == name))
+        self.call.capture.param_named(names)
     }
 
-    /// Zero if the function has no such parameter.
     fn arg(&self, names: &str) -> u64 {
-        self.param(names).map_or(0, |param| self.call.capture.arguments.get(param))
+        self.call.capture.arg(names)
     }
 
     /// The handle that a parameter points to.
@@ -212,10 +233,20 @@ impl Hooked<'_> {
         self.thread.process.tracer.name_of(kind, raw)
     }
 
+    /// The handles that the driver has put in an output array.
+    fn filled(&self, array: &str) -> Vec<u64> {
+        self.param(array).map(|array| self.call.capture.filled(array)).unwrap_or_default()
+    }
+
+    /// Before a call that may build something.
+    fn take_stack(&mut self) {
+        self.detour.stack = self.thread.stack(&self.call.capture, Depth::Whole);
+    }
+
     /// This call, as a build.
     fn build(&self, object: String, options: String, logs: Vec<BuildLog>) -> Build {
         let (function, duration_ns) = (self.function().name.clone(), self.duration_ns);
-        Build { object, function, options, duration_ns, succeeded: self.code == 0, logs }
+        Build { object, function, options, duration_ns, succeeded: self.code == 0, logs, stack: self.detour.stack }
     }
 }
 

@@ -145,6 +145,7 @@ impl Unit {
 }
 
 pub fn compile(call: &mut Hooked) -> Option<Sequel> {
+    call.take_stack();
     let (handle, options) = (call.arg("prog"), call.strings("options", "numOptions"));
     let unit = call.state().units.get(&handle)?;
     // Programs compile an empty source to learn about the compiler.

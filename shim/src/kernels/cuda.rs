@@ -57,10 +57,16 @@ impl Process {
 
     pub fn forget_kernels_of(&self, owner: u64) {
         let handles = self.kernels.origins.lock().by_owner.remove(&owner).unwrap_or_default();
+        let slot = |kind, raw| self.tracer.handles.slot(self.tracer.kind(kind), raw);
+        let module =
+            ["module", "library"].into_iter().find_map(|kind| slot(kind, owner).filter(|slot| slot.life().is_gone()));
         for handle in
             handles.into_iter().filter(|&handle| self.kernel_origin(handle).is_some_and(|origin| origin.owner == owner))
         {
             self.set_kernel_origin(handle, None);
+            if let Some((kernel, module)) = slot("kernel", handle).zip(module) {
+                kernel.end_with_owner(module.object().released);
+            }
         }
     }
 }

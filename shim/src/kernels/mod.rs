@@ -11,6 +11,7 @@ pub use values::Values;
 use crate::process::Process;
 use crate::shared::Shared;
 use gputrace_trace::kernel::{Description, Kernel, KernelId};
+use gputrace_trace::recording::KERNELS;
 use std::collections::HashMap;
 
 /// One process's part of the state. The descriptions are the tracer's, as a forked child keeps them.
@@ -27,7 +28,7 @@ impl Process {
             let id = self.tracer.descriptions.push(Kernel::new(description.clone())) as KernelId;
             if let Some(Ok(recorder)) = self.recorder() {
                 // If this fails the lanes will too, and say so.
-                let _ = recorder.describe(id, description);
+                let _ = recorder.describe(KERNELS, id, description);
             }
             id
         })

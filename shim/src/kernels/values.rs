@@ -4,8 +4,11 @@
 //! rule gets a wrong line, and nothing worse.
 
 use crate::capture::memory::{Memory, unsigned};
-use gputrace_trace::record::wire::{Tag, Writer};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use crate::capture::write_pointer;
+use crate::objects::{ARGUMENT, Slot, addresses};
+use crate::tracer::Tracer;
+use gputrace_trace::record::wire::{Handle, Tag, Writer};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
 
 /// Enough for the widest vector, `double16`.
 const WORDS: usize = 16;
@@ -15,19 +18,38 @@ const BYTES: u64 = 1;
 /// A size with no value: local memory, or a NULL buffer.
 const SIZE_ALONE: u64 = 2;
 const ADDRESS: u64 = 3;
+/// The words hold a buffer's name, which it keeps when its handle is used again.
+const BUFFER: u64 = 4;
+/// The same, and an offset.
+const POINTER: u64 = 5;
 
 #[derive(Default)]
 struct Value {
-    /// Four times the size, plus one of the constants above.
+    /// Eight times the size, plus one of the constants above.
     state: AtomicU64,
+    slot: AtomicPtr<Slot>,
     words: [AtomicU64; WORDS],
+}
+
+impl Value {
+    fn set_object(&self, state: u64, slot: &'static Slot, name: Handle, offset: u64) {
+        slot.mark(ARGUMENT);
+        self.slot.store(std::ptr::from_ref(slot).cast_mut(), Relaxed);
+        self.words[0].store(name.pack(), Relaxed);
+        self.words[1].store(offset, Relaxed);
+        self.state.store(state, Relaxed);
+    }
+
+    fn object(&self) -> (Handle, u64) {
+        (Handle::unpack(self.words[0].load(Relaxed)), self.words[1].load(Relaxed))
+    }
 }
 
 pub struct Values(Box<[Value]>);
 
 impl Values {
-    /// Uses `old`, which was that of an earlier kernel at the same address, if it is large enough.
-    /// They are never freed, as nothing says when a kernel is gone.
+    /// Uses `old`, which was that of an earlier kernel in the same slot, if it is large enough. They
+    /// are never freed, so that a launch of a released kernel reads nothing that is gone.
     pub fn fresh(count: usize, old: Option<&'static Values>) -> &'static Values {
         let new = || &*Box::leak(Box::new(Values((0..count.next_power_of_two()).map(|_| Value::default()).collect())));
         let values = old.filter(|old| old.0.len() >= count).unwrap_or_else(new);
@@ -37,6 +59,7 @@ impl Values {
 
     pub fn copy_from(&self, other: &Values) {
         for (to, from) in self.0.iter().zip(&other.0) {
+            to.slot.store(from.slot.load(Relaxed), Relaxed);
             to.words
                 .iter()
                 .zip(&from.words)
@@ -47,17 +70,22 @@ impl Values {
 
     /// `size` is `None` for a shared pointer, which is then `pointer` itself.
     #[inline(always)]
-    pub fn set(&self, index: usize, size: Option<u64>, pointer: u64, memory: Memory) -> Option<()> {
+    pub fn set(&self, tracer: &Tracer, index: usize, size: Option<u64>, pointer: u64, memory: Memory) -> Option<()> {
         let value = self.0.get(index)?;
         let Some(size) = size else {
             value.words[0].store(pointer, Relaxed);
             value.state.store(ADDRESS, Relaxed);
+            let pointer = addresses::find_alive(pointer)?;
+            value.set_object(POINTER, pointer.slot, pointer.name(), pointer.offset);
             return Some(());
         };
-        value.state.store(size << 2 | if pointer == 0 { SIZE_ALONE } else { BYTES }, Relaxed);
+        value.state.store(size << 3 | if pointer == 0 { SIZE_ALONE } else { BYTES }, Relaxed);
         let bytes = memory.read(pointer, (size as usize).min(8 * WORDS))?;
         if let 4 | 8 = size {
-            value.words[0].store(unsigned(&bytes, size as usize), Relaxed);
+            let (word, kind) = (unsigned(&bytes, size as usize), tracer.kinds.mem);
+            value.words[0].store(word, Relaxed);
+            let slot = (size == 8).then(|| tracer.handles.slot(kind, word))??;
+            value.set_object(BUFFER, slot, slot.handle(kind)?, 0);
             return Some(());
         }
         for (word, piece) in value.words.iter().zip(bytes.chunks(8)) {
@@ -66,16 +94,30 @@ impl Values {
         Some(())
     }
 
+    /// The arguments that the program has released since it set them: index, name and offset.
+    #[inline]
+    pub fn released_objects(&self) -> impl Iterator<Item = (usize, Handle, u64)> {
+        let objects =
+            self.0.iter().enumerate().filter(|(_, value)| matches!(value.state.load(Relaxed), BUFFER | POINTER));
+        objects.filter_map(|(index, value)| {
+            // SAFETY: it is null, or a slot, and none is ever freed.
+            let (slot, (name, offset)) = (unsafe { value.slot.load(Relaxed).as_ref() }?, value.object());
+            (!slot.has_alive(name.number)).then_some((index, name, offset))
+        })
+    }
+
     /// `bytes` writes an argument's bytes, given the first of them and their whole size.
     #[inline]
     pub fn write(&self, index: usize, is_local: bool, out: &mut Writer, bytes: impl FnOnce(&mut Writer, &[u8], usize)) {
         let Some(value) = self.0.get(index) else { return out.signed(-1) };
         let state = value.state.load(Relaxed);
-        match (state & 3, (state >> 2) as usize) {
+        match (state & 7, (state >> 3) as usize) {
             (UNSET, _) => out.signed(-1),
             (SIZE_ALONE, size) if is_local || size != 8 => out.head(Tag::Unsigned, size as u64),
             (SIZE_ALONE, _) => out.head(Tag::Address, 0),
             (ADDRESS, _) => out.head(Tag::Address, value.words[0].load(Relaxed)),
+            (BUFFER, _) => out.head(Tag::Handle, value.object().0.pack()),
+            (POINTER, _) => write_pointer(out, value.object().0, value.object().1),
             (_, size @ ..=8) => bytes(out, &value.words[0].load(Relaxed).to_le_bytes()[..size], size),
             (_, size) => {
                 let words = value.words.each_ref().map(|word| word.load(Relaxed).to_le_bytes());

@@ -69,7 +69,9 @@ struct Verdef {
 /// trusts and walks the same ones.
 pub struct Elf<'a> {
     pub path: &'a CStr,
-    base: usize,
+    pub base: usize,
+    /// How many objects the dynamic linker has unloaded so far.
+    pub unloads: u64,
     segments: &'a [Elf64_Phdr],
 }
 
@@ -107,7 +109,7 @@ impl<'a> Elf<'a> {
         // SAFETY: the caller's promise.
         let (path, segments) =
             unsafe { (CStr::from_ptr(info.dlpi_name), slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into())) };
-        Elf { path, base: info.dlpi_addr as usize, segments }
+        Elf { path, base: info.dlpi_addr as usize, unloads: info.dlpi_subs, segments }
     }
 
     /// The extent and flags of each segment of one kind.
@@ -123,6 +125,29 @@ impl<'a> Elf<'a> {
             .map(|(range, _)| range)
             .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
             .unwrap_or(0..0)
+    }
+
+    /// From `address` to the end of the segment that holds it.
+    fn mapped_from(&self, address: usize) -> Option<&'a [u8]> {
+        let is_readable = |(range, flags): &(Range<usize>, u32)| range.contains(&address) && flags & libc::PF_R != 0;
+        let (range, _) = self.segments(libc::PT_LOAD).find(is_readable)?;
+        // SAFETY: see the type.
+        Some(unsafe { slice::from_raw_parts(address as *const u8, range.end - address) })
+    }
+
+    /// `.eh_frame_hdr`, and what starts with `.eh_frame`.
+    pub fn unwind_tables(&self) -> Option<[&'a [u8]; 2]> {
+        const VERSION_AND_RELATIVE_I32: [u8; 2] = [1, 0x1b];
+        let (range, _) = self.segments(libc::PT_GNU_EH_FRAME).next()?;
+        let header = self.mapped_from(range.start)?.get(..range.len())?;
+        let distance = i32::from_le_bytes(*header.strip_prefix(&VERSION_AND_RELATIVE_I32)?.get(2..)?.first_chunk()?);
+        Some([header, self.mapped_from((range.start + 4).checked_add_signed(distance as isize)?)?])
+    }
+
+    pub fn build_id(&self) -> Option<&'a [u8]> {
+        self.segments(libc::PT_NOTE).find_map(|(range, _)| {
+            gputrace_trace::stack::build_id_in(self.mapped_from(range.start)?.get(..range.len())?)
+        })
     }
 
     fn dynamic(&self, tag: i64) -> impl Iterator<Item = usize> {

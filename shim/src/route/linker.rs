@@ -105,6 +105,14 @@ impl Drop for Handle {
     }
 }
 
+static UNLOADS: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
+
+/// Changes when the program has unloaded an object, whose addresses may then be used again.
+#[inline]
+pub fn unloads() -> u64 {
+    UNLOADS.load(std::sync::atomic::Ordering::Relaxed)
+}
+
 /// What the `dlsym` export does next: return `value`, or jump to `dlsym` with it as the handle.
 #[repr(C)]
 pub struct Answer {
@@ -180,6 +188,7 @@ unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
     // SAFETY: it is the program's own call.
     let result = unsafe { next_dlclose()(handle) };
     rebind::forget_handles();
+    guard.always(|| UNLOADS.fetch_max(object::unloads(), std::sync::atomic::Ordering::Relaxed));
     guard.always(exports::forget_unloaded);
     result
 }

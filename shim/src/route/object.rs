@@ -66,6 +66,10 @@ pub fn with_object_at<T>(address: usize, mut read: impl FnMut(&Elf) -> Option<T>
     survey(|elf| elf.span().contains(&address).then(|| read(elf))?).pop()
 }
 
+pub fn unloads() -> u64 {
+    survey(|elf| Some(elf.unloads)).pop().unwrap_or(0)
+}
+
 /// It allocates nothing, as `dladdr` is called from signal handlers and allocators.
 pub fn is_in_shim(address: usize) -> bool {
     unsafe extern "C" {

@@ -6,6 +6,7 @@ use super::files;
 use super::mapping;
 use super::recorder::Recorder;
 use gputrace_api::FunctionId;
+use gputrace_trace::objects::Change;
 use gputrace_trace::record::wire::Writer;
 use gputrace_trace::record::{self, Anchor, Cursor, OVERHEAD, Outcome, Ticks};
 use gputrace_trace::recording::lane::{BUFFER, Fill, Head, MAGIC, Slot};
@@ -140,7 +141,7 @@ impl Lane {
         at + size - (after - before)..at + size
     }
 
-    /// The values that [`Lane::call`] has just written.
+    /// What [`Lane::call`] or [`Lane::change`] has just written.
     pub fn bytes(&self, values: Range<usize>) -> &[u8] {
         &self.head.buffer[values]
     }
@@ -153,6 +154,14 @@ impl Lane {
         }
         self.head.buffer[self.fill.buffered..][..size].copy_from_slice(&record[..size]);
         self.commit(size);
+    }
+
+    /// Gives the place of the record's body.
+    pub fn change(&mut self, now: Ticks, change: &Change) -> Range<usize> {
+        let at = self.fill.buffered;
+        let (size, body) = self.cursor.write_change(&mut self.head.buffer[at..at + CALL_ROOM], now, change);
+        self.commit(size);
+        at + size - body..at + size
     }
 
     #[inline(always)]

@@ -6,7 +6,6 @@ use crate::guard::Uncancellable;
 use crate::startup;
 use gputrace_trace::event::ProcessInfo;
 use gputrace_trace::options::{self, Settings, Topic};
-use gputrace_trace::record::{Body, Entry};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -67,7 +66,7 @@ impl Output {
         Output { settings, file, stream: OnceLock::new(), is_stopped: AtomicBool::new(false), first_failure }
     }
 
-    pub fn write(&self, lines: &[u8], entry: &Entry) {
+    pub fn write(&self, lines: &[u8], is_failure: bool) {
         if let Some(stream) = self.stream.get_or_init(|| self.open())
             && !self.is_stopped.load(Relaxed)
             && let Err(why) = stream.write(lines)
@@ -77,7 +76,7 @@ impl Output {
             say(&format!("the log stops here: {why}; the program goes on"));
         }
         if let Some(first_failure) = &self.first_failure {
-            first_failure.follow(lines, entry);
+            first_failure.follow(lines, is_failure);
         }
     }
 
@@ -95,12 +94,12 @@ impl Output {
 }
 
 impl FirstFailure {
-    fn follow(&self, lines: &[u8], entry: &Entry) {
+    fn follow(&self, lines: &[u8], is_failure: bool) {
         let Some(line) = self.line.get() else {
-            if matches!(entry.body, Body::Call(call) if call.end.is_some_and(|(outcome, _)| outcome.is_failure())) {
-                self.line.get_or_init(|| {
-                    lines.split_inclusive(|&byte| byte == b'\n').next_back().unwrap_or_default().into()
-                });
+            if is_failure {
+                // The call's own line may come first, and the stack, which is indented, follows.
+                let start = lines.windows(2).rposition(|pair| pair[0] == b'\n' && pair[1] != b' ');
+                self.line.get_or_init(|| lines[start.map_or(0, |at| at + 1)..].into());
             }
             return;
         };

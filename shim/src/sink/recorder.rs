@@ -2,9 +2,9 @@
 
 use super::{files, mapping};
 use gputrace_trace::event::ProcessInfo;
-use gputrace_trace::kernel::{Description, KernelId};
-use gputrace_trace::recording::{BlobId, Blobs, KERNELS, LANE_PREFIX, LOST, MANIFEST, Manifest, VERSION};
+use gputrace_trace::recording::{BlobId, Blobs, LANE_PREFIX, LOST, MANIFEST, Manifest, VERSION};
 use gputrace_trace::table::DICTIONARY_JSON;
+use serde::Serialize;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -43,8 +43,9 @@ impl Recorder {
         fs::rename(draft, &path).map(|()| (path, file))
     }
 
-    pub fn describe(&self, id: KernelId, description: &Description) -> io::Result<()> {
-        files::append(&self.folder.join(KERNELS), &[serde_json::to_vec(&(id, description))?, b"\n".into()].concat())
+    /// Adds a line to one of the files that describe what records refer to by number.
+    pub fn describe(&self, file: &str, id: u32, description: &impl Serialize) -> io::Result<()> {
+        files::append(&self.folder.join(file), &[serde_json::to_vec(&(id, description))?, b"\n".into()].concat())
     }
 
     pub fn count_lost_call(&self) {

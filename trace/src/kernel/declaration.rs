@@ -6,8 +6,6 @@ use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 /// PyTorch's kernels nest deeper than the library's default allows.
 const RECURSION_LIMIT: u32 = 200;
 
-const MAX_BRIEF_NAME: usize = 300;
-
 /// The positions of the characters that are inside no brackets, other than the brackets themselves.
 fn outermost(text: &str) -> impl Iterator<Item = (usize, char)> {
     let mut depth = 0u32;
@@ -46,21 +44,21 @@ pub fn demangle(symbol: &str) -> Option<(String, Vec<String>)> {
 
 /// A name that fits a line: PyTorch's run to thousands of characters. The most deeply nested
 /// arguments go first.
-pub fn brief_name(name: &str) -> String {
-    let up_to = |most: u32| {
+pub fn brief_name(name: &str, most: usize) -> String {
+    let up_to = |deepest: u32| {
         let (mut brief, mut depth) = (String::new(), 0u32);
         for (at, c) in name.char_indices() {
             depth = depth.saturating_sub(matches!(c, '>' | ')').into());
-            brief.extend((depth <= most).then_some(c));
+            brief.extend((depth <= deepest).then_some(c));
             if matches!(c, '<' | '(') {
-                brief.extend((depth == most && !name[at + 1..].starts_with(['>', ')'])).then_some('…'));
+                brief.extend((depth == deepest && !name[at + 1..].starts_with(['>', ')'])).then_some('…'));
                 depth += 1;
             }
         }
         brief
     };
-    let name = (name.len() <= MAX_BRIEF_NAME).then(|| name.to_owned());
-    name.or_else(|| (1..5).rev().map(up_to).find(|brief| brief.len() <= MAX_BRIEF_NAME)).unwrap_or_else(|| up_to(0))
+    let name = (name.len() <= most).then(|| name.to_owned());
+    name.or_else(|| (1..5).rev().map(up_to).find(|brief| brief.len() <= most)).unwrap_or_else(|| up_to(0))
 }
 
 pub fn base_name(name: &str) -> &str {
@@ -134,9 +132,9 @@ mod tests {
     #[test]
     fn a_long_name_loses_its_deepest_arguments() {
         let long = "x".repeat(400);
-        assert_eq!(brief_name("a<b<c>, d(e)>"), "a<b<c>, d(e)>");
-        assert_eq!(brief_name(&format!("n::a<4, b<c<{long}>, f()>, d(e)>")), "n::a<4, b<c<…>, f()>, d(e)>");
-        assert_eq!(brief_name(&format!("n::a<{long}>")), "n::a<…>");
+        assert_eq!(brief_name("a<b<c>, d(e)>", 300), "a<b<c>, d(e)>");
+        assert_eq!(brief_name(&format!("n::a<4, b<c<{long}>, f()>, d(e)>"), 300), "n::a<4, b<c<…>, f()>, d(e)>");
+        assert_eq!(brief_name(&format!("n::a<{long}>"), 300), "n::a<…>");
     }
 
     fn declared(source: &str) -> Vec<String> {

@@ -3,11 +3,13 @@
 mod declaration;
 mod scalar;
 
-pub use declaration::{add_declared, demangle, without_comments};
+pub use declaration::{add_declared, brief_name, demangle, without_comments};
 pub use scalar::{Class, Scalar};
 
 use once_cell::race::OnceBox;
 use serde::{Deserialize, Serialize};
+
+const MAX_BRIEF_NAME: usize = 300;
 
 /// Numbers a process's descriptions.
 pub type KernelId = u32;
@@ -59,7 +61,7 @@ impl Kernel {
                 params.iter_mut().zip(types).for_each(|(param, ty)| param.declare(ty));
             }
             let typed = |param: Param| (param.clone(), param.ty.as_deref().and_then(Scalar::parse));
-            let brief_name = declaration::brief_name(&name.replace("(anonymous namespace)::", ""));
+            let brief_name = brief_name(&name.replace("(anonymous namespace)::", ""), MAX_BRIEF_NAME);
             Box::new(Signature { name, brief_name, params: params.into_iter().map(typed).collect() })
         })
     }

@@ -17,6 +17,7 @@ pub struct Settings {
     trace: Option<Topics>,
     pub only: Option<Selector>,
     pub skip: Option<Selector>,
+    pub stacks: Option<Selector>,
     pub output: Output,
     pub format: Format,
     pub record: Option<PathBuf>,
@@ -49,7 +50,7 @@ pub const OPTIONS: &[Opt] = &[
         short: Some('t'),
         variable: "GPU_TRACE",
         value_name: "LIST",
-        help: "Topics to log: calls, errors, build, source, all, none. \
+        help: "Topics to log: calls, errors, build, source, mem, all, none. \
                The default is calls,errors,build, or errors,build while recording",
         shapes_log: true,
         apply: |settings, value| Topics::parse(&value.text()).map(|topics| settings.trace = Some(topics)),
@@ -71,6 +72,15 @@ pub const OPTIONS: &[Opt] = &[
         help: "Do not print these calls; written like --only",
         shapes_log: true,
         apply: |settings, value| Selector::parse(&value.text()).map(|skip| settings.skip = Some(skip)),
+    },
+    Opt {
+        flag: "stacks",
+        short: None,
+        variable: "GPU_TRACE_STACKS",
+        value_name: "LIST",
+        help: "Also take a call stack at these calls; written like --only",
+        shapes_log: false,
+        apply: |settings, value| Selector::parse(&value.text()).map(|stacks| settings.stacks = Some(stacks)),
     },
     Opt {
         flag: "output",

@@ -8,6 +8,7 @@ pub enum Topic {
     Errors,
     Build,
     Source,
+    Mem,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +29,7 @@ impl Topics {
             ("errors", Topic::Errors.into()),
             ("build", Topic::Build.into()),
             ("source", Topic::Source.into()),
+            ("mem", Topic::Mem.into()),
             ("all", Topics(u8::MAX)),
             ("none", Topics::NONE),
         ];

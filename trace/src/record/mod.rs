@@ -2,12 +2,15 @@
 
 pub mod wire;
 
+use crate::objects::Change;
+use crate::stack::StackId;
 use gputrace_api::FunctionId;
 use wire::{Damaged, Reader, Tag, Writer};
 
 /// A record's kind is a function's id, or one of these.
 const ANCHOR: u16 = 0xffff;
 const EVENT: u16 = 0xfffe;
+const CHANGE: u16 = 0xfffd;
 
 /// A length byte that says that the length follows in four bytes.
 const LONG: u8 = 0xff;
@@ -57,6 +60,7 @@ pub struct Outcome {
     pub code: i32,
     /// A failure that healthy programs provoke.
     pub routine: bool,
+    pub stack: Option<StackId>,
 }
 
 impl Outcome {
@@ -81,6 +85,25 @@ pub enum Body<'a> {
     Call(Call<'a>),
     /// A [`crate::event::Event`], as JSON.
     Event(&'a [u8]),
+    /// An encoded [`Change`].
+    Change(&'a [u8]),
+}
+
+impl<'a> Body<'a> {
+    pub fn bytes(self) -> &'a [u8] {
+        match self {
+            Body::Call(Call { values: bytes, .. }) | Body::Event(bytes) | Body::Change(bytes) => bytes,
+        }
+    }
+
+    #[inline]
+    pub fn with_bytes<'b>(self, bytes: &'b [u8]) -> Body<'b> {
+        match self {
+            Body::Call(Call { function, end, .. }) => Body::Call(Call { function, values: bytes, end }),
+            Body::Event(_) => Body::Event(bytes),
+            Body::Change(_) => Body::Change(bytes),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -153,6 +176,15 @@ impl Cursor {
         finish(buffer, end)
     }
 
+    /// Writes a whole record, and gives its size and that of its body, which ends it.
+    pub fn write_change(&mut self, buffer: &mut [u8], now: Ticks, change: &Change) -> (usize, usize) {
+        let mut writer = self.begin_timed(buffer, CHANGE, now);
+        let start = writer.position();
+        change.write(&mut writer);
+        let end = writer.position();
+        (finish(buffer, end), end - start)
+    }
+
     /// Writes all of a call's record but its values.
     #[inline(always)]
     pub fn begin_call<'a>(
@@ -165,7 +197,11 @@ impl Cursor {
     ) -> Writer<'a> {
         let mut writer = self.begin_timed(buffer, function, end);
         writer.head(Tag::Unsigned, duration.0);
-        writer.signed(i64::from(outcome.code) * 2 + i64::from(outcome.routine));
+        writer
+            .signed(i64::from(outcome.code) * 4 + i64::from(outcome.stack.is_some()) * 2 + i64::from(outcome.routine));
+        if let Some(stack) = outcome.stack {
+            writer.head(Tag::Unsigned, stack.get().into());
+        }
         writer
     }
 
@@ -189,17 +225,15 @@ impl Cursor {
             return Ok(None);
         }
         self.ticks.0 = self.ticks.0.wrapping_add(reader.unsigned()?);
-        if kind == EVENT {
-            return Ok(Some(self.event(reader.0)));
+        match kind {
+            EVENT => return Ok(Some(self.entry(self.ticks, Body::Event(reader.0)))),
+            CHANGE => return Ok(Some(self.entry(self.ticks, Body::Change(reader.0)))),
+            _ => {}
         }
         let (duration, status) = (Ticks(reader.unsigned()?), reader.signed()?);
-        let outcome = Outcome { code: (status >> 1) as i32, routine: status & 1 == 1 };
+        let stack = if status & 2 == 0 { None } else { StackId::new(reader.unsigned()? as u32) };
+        let outcome = Outcome { code: (status >> 2) as i32, routine: status & 1 == 1, stack };
         Ok(Some(self.call(kind, duration, outcome, reader.0)))
-    }
-
-    /// The entry for the event whose record was the last.
-    pub fn event<'a>(&self, json: &'a [u8]) -> Entry<'a> {
-        self.entry(self.ticks, Body::Event(json))
     }
 
     /// The entry for the call whose record was the last.

@@ -33,17 +33,24 @@ pub enum Tag {
     End,
     /// The number is a struct; a value follows for each member.
     Struct,
-    /// Two values follow: before the call and after it.
-    Change,
+    /// Two values follow. The number is one of the constants below, and says what they are.
+    Pair,
     /// The number is an OpenCL `cl_version`.
     Version,
 }
+
+/// A value before the call and after it.
+pub const CHANGE: u64 = 0;
+/// An allocation's handle, and an offset into it.
+pub const POINTER: u64 = 1;
+/// A kernel argument's bytes, and a list of the offsets in them that hold pointers, each with its pointer.
+pub const BYTES_WITH_POINTERS: u64 = 2;
 
 const TAGS: [Tag; 16] = {
     use Tag::*;
     [
         Unsigned, Negative, Address, Unread, Float32, Float64, Handle, Constant, Text, Bytes, List, Kernel, End,
-        Struct, Change, Version,
+        Struct, Pair, Version,
     ]
 };
 

@@ -1,45 +1,27 @@
 //! Opens a recording, and merges its lanes into one sequence.
 
 use super::stream::Stream;
-use super::{BlobId, Blobs, KERNELS, LANE_PREFIX, LOST, MANIFEST, Manifest, VERSION};
-use crate::kernel::{Kernel, KernelId};
+use super::{BlobId, Blobs, LANE_PREFIX, LOST, MANIFEST, Manifest, Process, VERSION};
 use crate::record::Entry;
-use crate::render::Store;
+use crate::stack::Symbolizer;
 use anyhow::{Context, Result, bail, ensure};
 use gputrace_api::Dictionary;
 use serde::Deserialize;
-use std::borrow::Cow;
+use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
-use std::collections::{BinaryHeap, HashMap, HashSet};
+use std::collections::{BinaryHeap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 pub struct Recording {
     blobs: Blobs,
+    symbolizer: Rc<RefCell<Symbolizer>>,
     pub dictionaries: Vec<(BlobId, Dictionary)>,
     pub processes: Vec<Process>,
     /// What is missing or unusual, for the user to be told.
     pub notes: Vec<String>,
-}
-
-pub struct Process {
-    pub manifest: Manifest,
-    /// Index into [`Recording::dictionaries`].
-    pub dictionary: usize,
-    folder: PathBuf,
-    blobs: Blobs,
-    kernels: HashMap<KernelId, Kernel>,
-}
-
-impl Store for Process {
-    fn blob(&self, id: BlobId) -> Option<Cow<'_, [u8]>> {
-        self.blobs.read(id).ok().map(Cow::Owned)
-    }
-
-    fn kernel(&self, id: KernelId) -> Option<&Kernel> {
-        self.kernels.get(&id)
-    }
 }
 
 fn sorted_children(folder: &Path) -> Result<Vec<PathBuf>> {
@@ -57,7 +39,13 @@ impl Recording {
             "{folder:?} is one process's part; the recording is the folder above it"
         );
         let blobs = Blobs::in_recording(folder);
-        let mut recording = Recording { blobs, dictionaries: Vec::new(), processes: Vec::new(), notes: Vec::new() };
+        let mut recording = Recording {
+            blobs,
+            symbolizer: Rc::default(),
+            dictionaries: Vec::new(),
+            processes: Vec::new(),
+            notes: Vec::new(),
+        };
         for child in sorted_children(folder)?.into_iter().filter(|child| child.join(MANIFEST).is_file()) {
             if let Err(error) = recording.add_process(&child) {
                 recording.notes.push(format!("cannot read {child:?}: {error:#}"));
@@ -92,17 +80,7 @@ impl Recording {
                 self.dictionaries.len() - 1
             }
         };
-        // Without its line, a kernel is shown by its handle.
-        let lines = fs::read(folder.join(KERNELS)).unwrap_or_default();
-        let described = lines.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
-        let kernels = described.map(|(id, description)| (id, Kernel::new(description))).collect();
-        self.processes.push(Process {
-            manifest,
-            dictionary,
-            folder: folder.into(),
-            blobs: self.blobs.clone(),
-            kernels,
-        });
+        self.processes.push(Process::new(folder, manifest, dictionary, self.blobs.clone(), self.symbolizer.clone()));
         Ok(())
     }
 
@@ -148,6 +126,9 @@ impl Recording {
         let lost = self.processes.iter().filter_map(lost_by).fold(0, u64::saturating_add);
         if lost > 0 {
             notes.push(format!("{lost} calls are missing: they could not be written"));
+        }
+        for path in self.symbolizer.borrow().missing() {
+            notes.push(format!("{path:?} is gone or has changed since it was recorded, so its frames have no names"));
         }
         Ok(notes)
     }

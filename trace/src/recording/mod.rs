@@ -4,10 +4,12 @@
 mod blobs;
 pub mod lane;
 mod merge;
+mod process;
 mod stream;
 
 pub use blobs::{BlobId, Blobs};
-pub use merge::{Process, Recording};
+pub use merge::Recording;
+pub use process::Process;
 
 use crate::event::ProcessInfo;
 use serde::{Deserialize, Serialize};
@@ -21,6 +23,10 @@ pub const MANIFEST: &str = "process.json";
 pub const LOST: &str = "lost";
 /// A line of JSON for each kernel: its id and its [`crate::kernel::Description`].
 pub const KERNELS: &str = "kernels.jsonl";
+/// The same for each [`crate::stack::Item`].
+pub const STACKS: &str = "stacks.jsonl";
+/// The same for the frames at each place in the user's own modules, which may be rebuilt before it is read.
+pub const SYMBOLS: &str = "symbols.jsonl";
 pub const LANE_PREFIX: &str = "lane-";
 
 #[derive(Serialize, Deserialize)]

@@ -96,10 +96,7 @@ impl Stream {
                 Ok(None) => continue,
                 Err(Damaged) => bail!("it is damaged"),
             };
-            let (body, bytes) = match entry.body {
-                Body::Call(call) => (Body::Call(Call { values: &[], ..call }), call.values.len()),
-                Body::Event(json) => (Body::Event(&[]), json.len()),
-            };
+            let (body, bytes) = (entry.body.with_bytes(&[]), entry.body.bytes().len());
             if let Body::Call(call) = body {
                 // The writer may have died after it committed the record, before it freed the slot.
                 let anchor = &self.cursor.anchor;
@@ -113,12 +110,7 @@ impl Stream {
     #[inline]
     pub fn current(&self) -> Option<Entry<'_>> {
         let (entry, len) = self.current?;
-        let bytes = &self.window[self.position - len..self.position];
-        let body = match entry.body {
-            Body::Call(call) => Body::Call(Call { values: bytes, ..call }),
-            Body::Event(_) => Body::Event(bytes),
-        };
-        Some(Entry { body, ..entry })
+        Some(Entry { body: entry.body.with_bytes(&self.window[self.position - len..self.position]), ..entry })
     }
 
     /// To be asked once the stream has ended.

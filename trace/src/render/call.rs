@@ -2,10 +2,13 @@
 
 use super::Store;
 use super::out::{BOLD, DIM, Out, RED, YELLOW};
+use super::stack;
 use super::value::{Values, constant};
 use crate::record::wire::Damaged;
 use crate::record::{Call, Entry, Outcome};
+use crate::stack::{Stack, StackId};
 use gputrace_api::{Dictionary, FunctionNames};
+use serde_json::json;
 
 pub struct Line<'a> {
     pub entry: &'a Entry<'a>,
@@ -16,7 +19,7 @@ pub struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    pub fn call<const JSON: bool>(&self, out: &mut Out<JSON>) -> Result<(), Damaged> {
+    pub fn call<const JSON: bool>(&self, with_stack: bool, out: &mut Out<JSON>) -> Result<(), Damaged> {
         out.begin("call", self.entry);
         if JSON {
             out.put(",\"duration_ns\":");
@@ -47,8 +50,20 @@ impl<'a> Line<'a> {
                 out.put(">");
             });
         }
-        out.either("\n", "}\n");
+        self.end(outcome.stack.filter(|_| with_stack), out);
         Ok(())
+    }
+
+    #[inline]
+    fn end<const JSON: bool>(&self, stack: Option<StackId>, out: &mut Out<JSON>) {
+        match stack.map(|stack| Stack::new(self.store, Some(stack))) {
+            None => out.either("\n", "}\n"),
+            Some(stack) if JSON => out.fields(json!({"site": stack::json_site(&stack), "stack": stack::json(&stack)})),
+            Some(stack) => {
+                out.put("\n");
+                out.stack(&stack);
+            }
+        }
     }
 
     pub fn error<const JSON: bool>(&self, outcome: Outcome, out: &mut Out<JSON>) -> Result<(), Damaged> {
@@ -57,7 +72,7 @@ impl<'a> Line<'a> {
         self.status(outcome, out)?;
         out.either(" from ", "");
         self.invocation(out)?;
-        out.either("\n", "}\n");
+        self.end(outcome.stack, out);
         Ok(())
     }
 

@@ -1,9 +1,11 @@
 //! The lines for events.
 
-use super::Store;
 use super::out::{DIM, Out, RED, YELLOW};
+use super::{Store, memory, stack};
 use crate::event::{Build, BuildLog, Event, Image, ProcessInfo, Source};
+use crate::objects::Finding;
 use crate::record::Entry;
+use crate::stack::{Stack, file_name};
 use serde_json::Value;
 use unicode_width::UnicodeWidthChar;
 
@@ -13,7 +15,7 @@ pub fn render<const JSON: bool>(entry: &Entry, event: &Event, store: &dyn Store,
         _ => None,
     };
     if JSON {
-        return json(entry, event, content.as_deref(), out);
+        return json(entry, event, content.as_deref(), store, out);
     }
     out.begin("", entry);
     out.put("gputrace: ");
@@ -21,7 +23,21 @@ pub fn render<const JSON: bool>(entry: &Entry, event: &Event, store: &dyn Store,
         Event::Process(info) => process(info, out),
         Event::Source(info) => source(info, content.as_deref(), out),
         Event::Image(info) => image(info, out),
-        Event::Build(info) => build(info, out),
+        Event::Build(info) => build(info, store, out),
+        Event::Finding(info) => finding(info, store, out),
+        Event::Memory(census) => memory::census(census, store, out),
+        Event::Message { text, file, line } => message(text, file, *line, out),
+        Event::RangeBegin { name } => out.line(format_args!("begin {name}")),
+        Event::RangeEnd { name, duration_ns } => {
+            out.text(format_args!("end {name} <"));
+            out.duration(*duration_ns);
+            out.put(">\n");
+        }
+        Event::Pause => out.put("the program has paused the live log\n"),
+        Event::Resume { hidden: 0 } => out.put("the program has resumed the live log\n"),
+        Event::Resume { hidden } => {
+            out.line(format_args!("the program has resumed the live log; errors during the pause: {hidden}"))
+        }
         Event::Notice { message } => {
             out.styled(YELLOW, |out| out.put("note: "));
             line(message, out);
@@ -29,15 +45,48 @@ pub fn render<const JSON: bool>(entry: &Entry, event: &Event, store: &dyn Store,
     }
 }
 
-fn json<const JSON: bool>(entry: &Entry, event: &Event, content: Option<&[u8]>, out: &mut Out<JSON>) {
+fn json<const JSON: bool>(
+    entry: &Entry,
+    event: &Event,
+    content: Option<&[u8]>,
+    store: &dyn Store,
+    out: &mut Out<JSON>,
+) {
     let Ok(Value::Object(mut fields)) = serde_json::to_value(event) else { unreachable!("events are objects") };
     out.begin(fields.remove("type").unwrap_or_default().as_str().unwrap_or_default(), entry);
     fields.remove("pid");
     fields.extend(content.map(|text| ("text".into(), String::from_utf8_lossy(text).into())));
-    for (name, value) in fields {
-        out.format(format_args!(",\"{name}\":{value}"));
+    let stacks = match event {
+        Event::Memory(census) => return out.fields(memory::census_json(census, store)),
+        Event::Build(build) => vec![("stack", "site", build.stack)],
+        Event::Finding(Finding { stack, made, released, .. }) => {
+            vec![("stack", "site", *stack), ("made", "made_site", *made), ("released", "released_site", *released)]
+        }
+        _ => Vec::new(),
+    };
+    for (name, site, id) in stacks {
+        let stack = Stack::new(store, id);
+        fields.extend([(name.into(), stack::json(&stack)), (site.into(), stack::json_site(&stack))]);
     }
-    out.put("}\n");
+    out.fields(fields.into());
+}
+
+fn finding<const JSON: bool>(finding: &Finding, store: &dyn Store, out: &mut Out<JSON>) {
+    out.styled(RED, |out| out.put("error: "));
+    line(&finding.message, out);
+    out.stack(&Stack::new(store, finding.stack));
+    for (what, stack) in [("made", finding.made), ("released", finding.released)] {
+        if stack.is_some() {
+            out.line(format_args!("  {} was {what}", finding.object));
+            out.stack(&Stack::new(store, stack));
+        }
+    }
+}
+
+fn message<const JSON: bool>(text: &str, file: &str, number: u32, out: &mut Out<JSON>) {
+    let mut lines = text.trim_end().lines();
+    out.line(format_args!("log: {}:{number}: {}", file_name(file), lines.next().unwrap_or_default()));
+    lines.for_each(|text| quote(None, text, out));
 }
 
 fn line<const JSON: bool>(text: &str, out: &mut Out<JSON>) {
@@ -93,7 +142,7 @@ fn build_log<const JSON: bool>(log: &BuildLog, out: &mut Out<JSON>) {
     }
 }
 
-fn build<const JSON: bool>(build: &Build, out: &mut Out<JSON>) {
+fn build<const JSON: bool>(build: &Build, store: &dyn Store, out: &mut Out<JSON>) {
     out.escaped(format!("{} of {} ", build.function, build.object).as_bytes(), false);
     if build.succeeded {
         out.put("succeeded")
@@ -102,6 +151,7 @@ fn build<const JSON: bool>(build: &Build, out: &mut Out<JSON>) {
     }
     out.put(" in ");
     out.duration(build.duration_ns);
+    out.site(&Stack::new(store, build.stack).site(1));
     if !build.options.is_empty() {
         out.put(", options ");
         out.quoted(build.options.as_bytes(), false);

@@ -5,7 +5,7 @@ use super::out::Out;
 use super::value::{Values, bytes, float, separator};
 use crate::image::Bytes;
 use crate::kernel::{Class, Kernel, Param, Scalar};
-use crate::record::wire::{Damaged, Reader, Tag};
+use crate::record::wire::{BYTES_WITH_POINTERS, Damaged, Reader, Tag};
 
 /// In text. JSON has all.
 const MAX_HELD_KERNELS: usize = 8;
@@ -137,14 +137,62 @@ impl<'a> Values<'a> {
             (Tag::Bytes, number) => match (ahead.string(number)?, scalar) {
                 ((content, false), Some(scalar)) if scalar.fits(content.len()) => typed(content, scalar, out),
                 ((content, cut), _) if JSON || matches!(content.len(), 1 | 2 | 4 | 8) => bytes(content, cut, out),
-                ((content, cut), _) => words(content, cut, param.size as usize, out),
+                ((content, cut), _) => self.words(content, cut, param, &[], out)?,
             },
+            (Tag::Pair, BYTES_WITH_POINTERS) => {
+                let (_, number) = ahead.head()?;
+                let (content, cut) = ahead.string(number)?;
+                self.reader = ahead;
+                let pointers = self.pointers()?;
+                if !JSON {
+                    return self.words(content, cut, param, &pointers, out);
+                }
+                bytes(content, cut, out);
+                out.put(",\"pointers\":{");
+                for (count, [at, handle, offset]) in pointers.into_iter().enumerate() {
+                    separator(count, out);
+                    out.format(format_args!("\"{at}\":"));
+                    self.handle(handle, offset, out)?;
+                }
+                out.put("}");
+                return Ok(());
+            }
             (Tag::Unsigned, size) => out.word(|out| out.format(format_args!("<{size} bytes of local memory>"))),
             (Tag::Negative, _) => out.word(|out| out.put("<unset>")),
             (Tag::Unread, _) if param.size > 0 => out.word(|out| out.put("<unreadable>")),
             _ => return self.next(out),
         }
         self.reader = ahead;
+        Ok(())
+    }
+
+    /// A struct as the widest words that divide it. Of a long one, only the start and the pointers.
+    fn words<const JSON: bool>(
+        &self,
+        content: &[u8],
+        cut: bool,
+        param: &Param,
+        pointers: &[[u64; 3]],
+        out: &mut Out<JSON>,
+    ) -> Result<(), Damaged> {
+        let size = content.len().max(param.size as usize);
+        let width = [8, 4, 2].into_iter().find(|width| size.is_multiple_of(*width)).unwrap_or(1);
+        out.put("<");
+        out.number(size);
+        out.put(if cut && size == content.len() { "+ bytes:" } else { " bytes:" });
+        let mut shown = 0;
+        for (at, word) in (0..).step_by(width).zip(content.chunks_exact(width)) {
+            let pointer = pointers.iter().find(|pointer| pointer[0] == at as u64);
+            if at < MAX_STRUCT_BYTES || pointer.is_some() {
+                out.put(if at > shown { " … " } else { " " });
+                match pointer {
+                    Some(&[_, handle, offset]) => self.handle(handle, offset, out)?,
+                    None => out.hex(word.number(0, width).unwrap_or(0) as u64),
+                }
+                shown = at + width;
+            }
+        }
+        out.put(if cut || size > shown { " …>" } else { ">" });
         Ok(())
     }
 
@@ -233,18 +281,4 @@ fn typed<const JSON: bool>(content: &[u8], scalar: Scalar, out: &mut Out<JSON>) 
     if is_vector {
         out.either(")", "]");
     }
-}
-
-/// A struct as the widest words that divide it, so that the pointers in it stand out.
-fn words<const JSON: bool>(content: &[u8], cut: bool, size: usize, out: &mut Out<JSON>) {
-    let size = size.max(content.len());
-    let width = [8, 4, 2].into_iter().find(|width| size.is_multiple_of(*width)).unwrap_or(1);
-    out.put("<");
-    out.number(size);
-    out.put(if cut && size == content.len() { "+ bytes:" } else { " bytes:" });
-    for word in content[..content.len().min(MAX_STRUCT_BYTES)].chunks_exact(width) {
-        out.put(" ");
-        out.hex(word.number(0, width).unwrap_or(0) as u64);
-    }
-    out.put(if cut || size > MAX_STRUCT_BYTES { " …>" } else { ">" });
 }

@@ -3,21 +3,25 @@
 mod call;
 mod event;
 mod kernel;
+mod memory;
 mod out;
+mod stack;
 mod value;
 
 use crate::event::Event;
 use crate::kernel::{Kernel, KernelId};
+use crate::objects::Change;
 use crate::options::{Format, Settings, Topic, Topics};
 use crate::record::wire::Damaged;
 use crate::record::{Body, Call, Entry};
 use crate::recording::BlobId;
+use crate::stack::Stacks;
 use gputrace_api::{Dictionary, FunctionId};
 use out::Out;
 use std::borrow::Cow;
 
 /// Has what a process's records refer to.
-pub trait Store {
+pub trait Store: Stacks {
     fn blob(&self, id: BlobId) -> Option<Cow<'_, [u8]>>;
     fn kernel(&self, id: KernelId) -> Option<&Kernel>;
 }
@@ -67,6 +71,13 @@ impl<'a> Log<'a> {
                 }
                 Ok(())
             }
+            Body::Change(bytes) if self.topics.has(Topic::Mem) => {
+                let change = Change::read(bytes)?;
+                let kind = self.dictionary.kinds.get(usize::from(change.object.kind)).ok_or(Damaged)?;
+                memory::change(entry, &change, kind, store, out);
+                Ok(())
+            }
+            Body::Change(_) => Ok(()),
         }
     }
 
@@ -80,24 +91,25 @@ impl<'a> Log<'a> {
         let names = self.dictionary.functions.get(usize::from(call.function)).ok_or(Damaged)?;
         let line = call::Line { entry, call, names, dictionary: self.dictionary, store };
         let errors = self.topics.has(Topic::Errors);
+        let failure = call.end.map(|(outcome, _)| outcome).filter(|outcome| errors && outcome.is_failure());
         // A call that never returned is where the program hung or died, so `errors` shows it too.
         if self.prints_calls_of(call.function) || (errors && call.end.is_none()) {
-            line.call(out)?;
+            line.call(failure.is_none(), out)?;
         }
-        match call.end {
-            Some((outcome, _)) if errors && outcome.is_failure() => line.error(outcome, out),
-            _ => Ok(()),
-        }
+        failure.map_or(Ok(()), |outcome| line.error(outcome, out))
     }
 
-    fn prints_event(&self, event: &Event) -> bool {
+    pub fn prints_event(&self, event: &Event) -> bool {
         match event {
-            Event::Process(_) => self.topics.has(Topic::Calls),
+            Event::Process(_) | Event::RangeBegin { .. } | Event::RangeEnd { .. } => self.topics.has(Topic::Calls),
             Event::Source(_) | Event::Image(_) => self.topics.has(Topic::Source),
             Event::Build(build) => {
                 self.topics.has(Topic::Build) || (!build.succeeded && self.topics.has(Topic::Errors))
             }
-            Event::Notice { .. } => true,
+            Event::Finding(_) => self.topics.has(Topic::Errors),
+            Event::Memory(census) => census.message.is_some() || self.topics.has(Topic::Mem),
+            Event::Pause | Event::Resume { hidden: 0 } => self.topics.has(Topic::Calls),
+            Event::Notice { .. } | Event::Message { .. } | Event::Resume { .. } => true,
         }
     }
 }

@@ -46,6 +46,24 @@ impl<const JSON: bool> Out<'_, JSON> {
         self.bytes.write_fmt(arguments).expect("a Vec takes any write");
     }
 
+    /// Words that hold someone else's text.
+    pub fn text(&mut self, arguments: std::fmt::Arguments) {
+        self.escaped(arguments.to_string().as_bytes(), false);
+    }
+
+    pub fn line(&mut self, arguments: std::fmt::Arguments) {
+        self.text(arguments);
+        self.put("\n");
+    }
+
+    /// Ends a line of JSON with the fields of `object`.
+    pub fn fields(&mut self, object: serde_json::Value) {
+        for (name, value) in object.as_object().into_iter().flatten() {
+            self.format(format_args!(",\"{name}\":{value}"));
+        }
+        self.put("}\n");
+    }
+
     /// A bare word in text, and a string in JSON.
     #[inline]
     pub fn word<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {

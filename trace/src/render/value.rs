@@ -3,7 +3,7 @@
 use super::Store;
 use super::kernel::Mention;
 use super::out::Out;
-use crate::record::wire::{Damaged, Handle, Reader, Tag};
+use crate::record::wire::{CHANGE, Damaged, Handle, POINTER, Reader, Tag};
 use gputrace_api::{ConstantSet, Dictionary};
 
 /// No API nests values this deep; a damaged record might.
@@ -90,14 +90,10 @@ impl<'a> Values<'a> {
             Tag::Address | Tag::Unread => out.word(|out| out.hex(number)),
             Tag::Float32 => float(f32::from_bits(number as u32), out),
             Tag::Float64 => float(f64::from_bits(number), out),
-            Tag::Handle => {
-                let handle = Handle::unpack(number);
-                let kind = self.dictionary.kinds.get(usize::from(handle.kind)).ok_or(Damaged)?;
-                out.word(|out| {
-                    out.name(kind);
-                    out.put("#");
-                    out.number(handle.number);
-                });
+            Tag::Handle => self.handle(number, 0, out)?,
+            Tag::Pair if number == POINTER => {
+                let ((_, handle), offset) = (self.reader.head()?, self.reader.unsigned()?);
+                self.handle(handle, offset, out)?;
             }
             Tag::Constant => {
                 constant(self.dictionary.sets.get(number as usize).ok_or(Damaged)?, self.reader.signed()?, out)
@@ -108,13 +104,45 @@ impl<'a> Values<'a> {
                 out.word(|out| out.format(format_args!("{}.{}.{}", number >> 22, number >> 12 & 1023, number & 4095)))
             }
             Tag::End => return Err(Damaged),
-            Tag::List | Tag::Kernel | Tag::Struct | Tag::Change => {
+            Tag::List | Tag::Kernel | Tag::Struct | Tag::Pair => {
                 self.depth = Some(self.depth + 1).filter(|&depth| depth <= MAX_DEPTH).ok_or(Damaged)?;
                 self.nested(tag, number, out)?;
                 self.depth -= 1;
             }
         }
         Ok(())
+    }
+
+    #[inline]
+    pub(super) fn handle<const JSON: bool>(
+        &self,
+        packed: u64,
+        offset: u64,
+        out: &mut Out<JSON>,
+    ) -> Result<(), Damaged> {
+        let handle = Handle::unpack(packed);
+        let kind = self.dictionary.kinds.get(usize::from(handle.kind)).ok_or(Damaged)?;
+        out.word(|out| {
+            out.name(kind);
+            out.put("#");
+            out.number(handle.number);
+            if offset > 0 {
+                out.put("+");
+                out.number(offset);
+            }
+        });
+        Ok(())
+    }
+
+    /// The list that follows a struct's bytes: where each pointer is, its allocation and its offset.
+    pub(super) fn pointers(&mut self) -> Result<Vec<[u64; 3]>, Damaged> {
+        let mut pointers = Vec::new();
+        self.reader.head()?;
+        while let (Tag::Unsigned, at) = self.reader.head()? {
+            self.reader.head()?;
+            pointers.push([at, self.reader.head()?.1, self.reader.unsigned()?]);
+        }
+        Ok(pointers)
     }
 
     fn nested<const JSON: bool>(&mut self, tag: Tag, number: u64, out: &mut Out<JSON>) -> Result<(), Damaged> {
@@ -124,12 +152,16 @@ impl<'a> Values<'a> {
                 self.members(self.dictionary.structs.get(number as usize).ok_or(Damaged)?, 0, out)?;
                 out.put("}");
             }
-            Tag::Change => {
+            Tag::Pair if number == CHANGE => {
                 out.either("", "{\"in\":");
                 self.next(out)?;
                 out.either("=>", ",\"out\":");
                 self.next(out)?;
                 out.either("", "}");
+            }
+            Tag::Pair => {
+                self.next(out)?;
+                self.pointers()?;
             }
             Tag::Kernel => self.kernel(number, out)?,
             _ => self.items(number == 1, out)?,

@@ -7,6 +7,8 @@ use crate::driver::{Driver, function, ok, terminated};
 use crate::hooks::{Hooked, Sequel, sequel};
 use crate::kernels::Signatures;
 use crate::kernels::cuda::{Origin, UNKNOWN_OWNER};
+use crate::objects;
+use gputrace_api::Library;
 use gputrace_trace::event::Build;
 use gputrace_trace::image::{self, Format, Image};
 use std::sync::Arc;
@@ -76,6 +78,9 @@ pub fn load(call: &mut Hooked) -> Option<Sequel> {
     let altered = input.product.altered;
     let image = altered.map_or(input.image.clone(), |altered| image::inspect(&altered));
     let is_compiled = image.is_some_and(|image| needs_jit(call.driver(), &image));
+    if is_compiled {
+        call.take_stack();
+    }
     let jit = (is_compiled || altered.is_some()).then(|| Jit::for_call(call)).flatten().map(Arc::new);
 
     // A file's PTX must be in memory to be loaded with options.
@@ -130,7 +135,7 @@ pub fn module_of_library(call: &mut Hooked) -> Option<()> {
 
 pub fn context_gone(call: &mut Hooked) -> Option<()> {
     call.thread.process.forget_kernels_of(UNKNOWN_OWNER);
-    Some(())
+    call.param("dev").and_then(|_| objects::context_ended(call.thread, &call.call.capture))
 }
 
 /// The call gives no names, and its handles may be those of kernels that are gone.
@@ -140,6 +145,9 @@ pub fn enumerated(call: &mut Hooked) -> Option<()> {
         call.thread.process,
         Memory::CHECKED.words(call.arg("functions kernels"), call.arg("numFunctions numKernels")),
     );
+    for &handle in handles.iter().filter(|&&handle| call.slot("kernel", handle).is_some()) {
+        process.tracer.handles.find_or_name(process.tracer.kinds.kernel, handle, Library::Cuda);
+    }
     for handle in handles
         .into_iter()
         .filter(|handle| process.kernel_origin(*handle).is_some_and(|origin| Some(origin.owner) != owner))

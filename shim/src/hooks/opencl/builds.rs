@@ -89,6 +89,7 @@ pub fn build(call: &mut Hooked) -> Option<Sequel> {
         std::mem::replace(&mut *program.built.lock(), built)
     });
 
+    call.take_stack();
     let job = Job::start(call, &program, text_of(options), &parts, &header_names);
     sequel(move |call| {
         drop(passed);

@@ -22,7 +22,6 @@ const CL_PROGRAM_SOURCE: u32 = 0x1164;
 const CL_PROGRAM_BINARY_SIZES: u32 = 0x1165;
 const CL_PROGRAM_BINARIES: u32 = 0x1166;
 
-/// Kept until the driver reuses the handle, as a program outlives its last release in its kernels.
 #[derive(Default)]
 pub struct Program {
     /// As the program gave it.
@@ -59,17 +58,6 @@ impl Program {
 impl Hooked<'_> {
     fn program(&self, handle: u64) -> Option<Arc<Program>> {
         self.state().programs.get(&handle)
-    }
-
-    /// The handles that the driver has put in an output array.
-    pub(super) fn filled(&self, array: &str) -> Vec<u64> {
-        let count = self
-            .call
-            .plan()
-            .filled
-            .and_then(|(_, count)| self.memory().read(self.call.capture.arguments.get(count), 4));
-        let count = count.map_or(0, |count| crate::capture::memory::unsigned(&count, 4));
-        self.memory().words(self.arg(array), count.min(self.arg("num_entries num_kernels")))
     }
 }
 

@@ -95,7 +95,7 @@ fn finish(call: &mut Hooked, inputs: Vec<Input>) {
     remember(call, program);
 }
 
-/// Only so that an earlier program at the same address is forgotten.
+/// So that its kernels are described once.
 pub fn with_built_in_kernels(call: &mut Hooked) -> Option<()> {
     remember(call, Program::default());
     Some(())

@@ -7,7 +7,9 @@ use crate::guard::Uncancellable;
 use crate::hooks::Hooked;
 use crate::shared::Shared;
 use crate::thread::{self, Thread};
+use gputrace_api::Library;
 use gputrace_trace::event::Build;
+use gputrace_trace::stack::StackId;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -44,6 +46,7 @@ struct Details {
     devices: Vec<u64>,
     options: String,
     start: Instant,
+    stack: Option<StackId>,
 }
 
 struct Results {
@@ -68,6 +71,7 @@ impl Job {
             devices: call.memory().words(call.arg("device_list"), call.arg("num_devices")),
             options,
             start: Instant::now(),
+            stack: call.detour.stack,
         };
         let notify = Some((call.arg("pfn_notify") as usize, call.arg("user_data"))).filter(|notify| notify.0 != 0);
         let job = Arc::new(Job { notify, progress: Shared::new(Progress::InCall(request.into())) });
@@ -139,7 +143,7 @@ impl Details {
             self.parts.iter().filter_map(|(name, header)| Some((name.as_str(), header.text()?))).collect();
         let log = |&device: &u64| {
             // A context that was made from a type of device has never shown its devices.
-            tracer.handles.find_or_name(tracer.kind("device"), device);
+            tracer.handles.find_or_name(tracer.kind("device"), device, Library::OpenCl);
             let name = || text_of(driver.info("clGetDeviceInfo", device, CL_DEVICE_NAME).unwrap_or_default());
             let label = (devices.len() > 1).then(|| format!("{} ({})", tracer.name_of("device", device), name()));
             Some(build_log(label, text_of(info(device, CL_PROGRAM_BUILD_LOG)?), self.program.text(), &headers))
@@ -152,6 +156,7 @@ impl Details {
             duration_ns,
             succeeded,
             logs,
+            stack: self.stack,
         };
         let is_dumped = succeeded && handle != 0 && thread.settings().dump.is_some();
         Results { build, outputs: if is_dumped { self.outputs(thread, handle) } else { Files::default() } }

@@ -1,0 +1,57 @@
+//! What is left to say when the process exits.
+
+use crate::{builds, process, thread};
+use gputrace_trace::options::Topic;
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+
+/// Unlike `atexit`, this does not tie the handler to this library's own destructors.
+fn at_exit(handler: extern "C" fn(*mut c_void)) {
+    unsafe extern "C" {
+        fn __cxa_atexit(handler: extern "C" fn(*mut c_void), data: *mut c_void, library: *mut c_void) -> c_int;
+    }
+    // SAFETY: the library is never unloaded.
+    unsafe { __cxa_atexit(handler, ptr::null_mut(), ptr::null_mut()) };
+}
+
+/// Handlers run last to first, so this one runs before those that the CUDA runtime has by now.
+pub fn watch_for_beginning() {
+    extern "C" fn begin(_: *mut c_void) {
+        HAS_BEGUN.store(true, Relaxed);
+    }
+    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+    if !IS_WATCHING.swap(true, Relaxed) {
+        at_exit(begin);
+    }
+}
+
+pub fn has_begun() -> bool {
+    HAS_BEGUN.load(Relaxed)
+}
+
+extern "C" fn conclude(_: *mut c_void) {
+    thread::local().with_thread(|thread| {
+        if thread.settings().replace.is_some() {
+            builds::report_unused_edits(thread);
+        }
+        if thread.settings().wants(Topic::Mem) {
+            thread.take_census(None);
+        }
+    });
+}
+
+/// Other libraries' destructors run after this one, and release what they hold. A handler that is
+/// added now runs after them all.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = {
+    extern "C" fn destruct() {
+        if process::has_started() {
+            at_exit(conclude);
+        }
+    }
+    destruct
+};

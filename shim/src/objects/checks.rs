@@ -1,0 +1,232 @@
+//! Reports a misuse before the driver sees it: some drivers crash where they could refuse.
+
+use super::slot::{LENT, Object, Slot};
+use super::{Objects, addresses};
+use crate::capture::memory::Memory;
+use crate::capture::{Capture, Setter, argument_addresses};
+use crate::driver::Driver;
+use crate::kernels;
+use crate::stacks::Depth;
+use crate::thread::Thread;
+use gputrace_api::{KindId, Launch, Library, Storage, Verb, family};
+use gputrace_trace::event::Event;
+use gputrace_trace::kernel::{Kernel, KernelId};
+use gputrace_trace::objects::{Ending, Finding, Misuse, size};
+use gputrace_trace::table;
+use std::sync::atomic::Ordering::Relaxed;
+
+const CUDA_ERROR_INVALID_VALUE: i32 = 1;
+const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: i32 = 2;
+/// Up to here a stream's handle stands for a default one.
+const LAST_RESERVED: u64 = 2;
+/// A thread adds its work to the process's this often.
+const WORK_BATCH: u64 = 64;
+
+impl Objects {
+    pub(super) fn has_strangers(&self, kind: KindId) -> bool {
+        self.strangers.load(Relaxed) & 1 << kind != 0
+    }
+}
+
+/// `blur with argument 1 "in"`.
+fn argument_of(kernel: &Kernel, index: usize) -> String {
+    let signature = kernel.signature();
+    let name = signature.params.get(index).and_then(|(param, _)| param.name.as_ref());
+    format!(
+        "{} with argument {index}{}",
+        signature.short_name(),
+        name.map(|name| format!(" {name:?}")).unwrap_or_default()
+    )
+}
+
+impl Thread {
+    /// Gives its kind's bit if the handle is unknown.
+    #[cold]
+    pub(super) fn check_handle(&mut self, capture: &Capture, kind: KindId, raw: u64) -> u64 {
+        let (process, library) = (self.process, capture.plan.function.library);
+        let Some(slot) = process.tracer.handles.slot(kind, raw) else { return u64::from(raw > LAST_RESERVED) << kind };
+        let life = slot.life();
+        if life.is_gone() && process.objects.has_strangers(kind) {
+            process.tracer.handles.find_or_name(kind, raw, library);
+        } else if life.is_gone() && !life.has(LENT) {
+            self.report(capture, Misuse::Use(life.ending()), Ok((slot.object(), 0)));
+        }
+        0
+    }
+
+    pub(super) fn check_argument(&mut self, capture: &Capture, setter: &Setter) -> Option<()> {
+        let (tracer, value) = (self.process.tracer, capture.arguments.word(setter.value));
+        if setter.size.is_none() {
+            return self.check_address(capture, value, Misuse::Use);
+        }
+        let raw = self.pages.word(value)?;
+        tracer.handles.slot(tracer.kinds.mem, raw).filter(|slot| slot.life().is_gone())?;
+        self.check_handle(capture, tracer.kinds.mem, raw);
+        Some(())
+    }
+
+    /// Gives a bit for each kind of which a list holds an unknown handle.
+    pub(super) fn check_more(&mut self, capture: &Capture) -> u64 {
+        let (watch, tracer, arguments) = (&capture.plan.watch, self.process.tracer, &capture.arguments);
+        let first =
+            watch.handles.first().map(|&(offset, kind)| (kind, tracer.handles.slot(kind, arguments.word(offset))));
+        if watch.is_work {
+            self.tracker.work += 1;
+            if self.tracker.work >= WORK_BATCH {
+                self.work_so_far();
+            }
+            if let Some((_, Some(queue))) = first.filter(|first| first.0 == tracer.kinds.queue) {
+                self.tracker.device = queue.device();
+            }
+        }
+        if watch.callback.is_some_and(|callback| arguments.get(callback) != 0) {
+            match (&capture.plan.function.role, first) {
+                // The callback of a link sees its program before gputrace does.
+                (Some(role), Some(_)) => self.process.objects.expect_strangers(1 << role.kind),
+                (_, Some((kind, Some(slot)))) if kind != tracer.kinds.mem => slot.mark(LENT),
+                _ => {}
+            }
+        }
+        for param in &watch.addresses {
+            self.check_address(capture, arguments.get(param), Misuse::Use);
+        }
+        if let Some((kernel, launch)) = watch.launch {
+            self.check_launch(capture, arguments.get(kernel), launch);
+        }
+        let mut strangers = 0;
+        for &(list, count, kind) in &watch.lists {
+            for at in 0..arguments.get(count) {
+                let Some(raw) = self.pages.word(arguments.get(list).wrapping_add(8 * at)) else { break };
+                // The driver reads no further than the first bad one.
+                if tracer.handles.find_alive(kind, raw).is_none() {
+                    strangers |= self.check_handle(capture, kind, raw);
+                    break;
+                }
+            }
+        }
+        strangers
+    }
+
+    fn check_launch(&mut self, capture: &Capture, raw: u64, launch: Launch) -> Option<()> {
+        let (process, tracer) = (self.process, self.process.tracer);
+        let slot = tracer.handles.slot(tracer.kinds.kernel, raw).filter(|slot| !slot.life().is_gone())?;
+        if capture.plan.function.library == Library::OpenCl {
+            let kernel = &tracer.descriptions[slot.kernel()? as usize];
+            for (index, name, offset) in slot.values()?.released_objects() {
+                let Some(object) = process.objects.destroyed.lock().get(&name.pack()).copied() else { continue };
+                self.report(
+                    capture,
+                    Misuse::Argument(Ending::Released, argument_of(kernel, index)),
+                    Ok((object, offset)),
+                );
+            }
+            return Some(());
+        }
+        process.objects.has_freed.load(Relaxed).then_some(())?;
+        let kernel = &tracer.descriptions[slot.kernel().or_else(|| self.describe_early(capture, slot, raw))? as usize];
+        let [params, extra] = [launch.params, launch.extra]
+            .map(|at| at.map_or(0, |at| capture.arguments.get(&capture.plan.function.params[usize::from(at)])));
+        let address_of = argument_addresses(params, extra, |address| self.pages.word(address));
+        for (index, param) in
+            kernel.description.params.iter().flatten().enumerate().filter(|(_, param)| param.size == 8)
+        {
+            let address = address_of.get(index, param, |address| self.pages.word(address));
+            let value = self.pages.word(address)?;
+            self.check_address(capture, value, |ending| Misuse::Argument(ending, argument_of(kernel, index)));
+        }
+        Some(())
+    }
+
+    /// Only a kernel that a traced call has given, from a module that is still loaded.
+    #[cold]
+    fn describe_early(&self, capture: &Capture, slot: &Slot, raw: u64) -> Option<KernelId> {
+        self.process.kernel_origin(raw)?;
+        let id = kernels::cuda::describe(self.process, Driver(capture.target), raw, true)?;
+        slot.set_kernel(Some(id));
+        Some(id)
+    }
+
+    #[inline]
+    fn check_address(&mut self, capture: &Capture, address: u64, misuse: impl FnOnce(Ending) -> Misuse) -> Option<()> {
+        let pointer = addresses::find(address).filter(|pointer| !pointer.is_alive())?;
+        let (life, object) = (pointer.slot.life(), pointer.slot.object());
+        (object.name == pointer.name() && self.is_dangling(capture, address, pointer.offset)).then_some(())?;
+        self.report(capture, misuse(life.ending()), Ok((object, pointer.offset)))
+    }
+
+    /// Whether an address in freed memory has not been given to anything else since.
+    #[cold]
+    fn is_dangling(&mut self, capture: &Capture, address: u64, offset: u64) -> bool {
+        match capture.plan.function.library {
+            // The driver cannot be asked, and `malloc` may have the range now. It would hardly give its start.
+            Library::OpenCl => offset == 0,
+            _ => self.is_unknown_to_cuda(capture, address) && Memory::CHECKED.read(address, 1).is_none(),
+        }
+    }
+
+    fn is_unknown_to_cuda(&mut self, capture: &Capture, address: u64) -> bool {
+        let found = self.pointer_attribute(Driver(capture.target), CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address);
+        found == Err(Some(CUDA_ERROR_INVALID_VALUE))
+    }
+
+    /// Whether `address` is a live allocation of one of these kinds.
+    pub(super) fn check_free(&mut self, capture: &Capture, storages: &[Storage], address: u64) -> bool {
+        let (tracer, function) = (self.process.tracer, capture.plan.function);
+        let (slot, is_cuda) = (tracer.handles.slot(tracer.kinds.buf, address), function.library == Library::Cuda);
+        let (misuse, object) = match (slot.map(|slot| (slot.life(), slot.object())), addresses::find_alive(address)) {
+            _ if address == 0 => return false,
+            (Some((life, Object { storage: Some(storage), .. })), _)
+                if life.is_alive() && storages.contains(&storage) =>
+            {
+                return true;
+            }
+            (Some((life, object @ Object { storage: Some(storage), .. })), _) if life.is_alive() => {
+                let frees =
+                    |role: &gputrace_api::Role| matches!(&role.verb, Verb::Frees(all) if all.contains(&storage));
+                let right = tracer.api.functions.iter().find(|function| function.role.as_ref().is_some_and(frees));
+                (Misuse::WrongFree(storage, right.map_or("no call", |right| family(&right.name))), Ok((object, 0)))
+            }
+            (_, Some(pointer)) if !pointer.slot.life().is_tracked() => return false,
+            (_, Some(pointer)) => (Misuse::Inside(pointer.offset), Ok((pointer.slot.object(), 0))),
+            _ if is_cuda && !self.is_unknown_to_cuda(capture, address) => return false,
+            (Some((life, object)), _) if life.is_gone() => (Misuse::DoubleRelease(life.ending()), Ok((object, 0))),
+            // A graph's memory is not mapped until it is launched.
+            _ if function.name.contains("Async") || self.process.is_forked() => return false,
+            _ => (Misuse::NeverAllocated, Err(address)),
+        };
+        self.report(capture, misuse, object);
+        false
+    }
+
+    /// Of an object and an offset into it, or else of an address. Once for each stack.
+    #[cold]
+    pub(super) fn report(
+        &mut self,
+        capture: &Capture,
+        misuse: Misuse,
+        object: Result<(Object, u64), u64>,
+    ) -> Option<()> {
+        let stack = self.stack(capture, Depth::Whole);
+        self.process.objects.reported.lock().insert((misuse.kind(), stack)).then_some(())?;
+        let (name, details) = match object {
+            Ok((Object { name, bytes, storage, .. }, offset)) => {
+                let offset = if offset == 0 { String::new() } else { format!("+{offset}") };
+                let bytes = storage.map(|_| format!(" ({})", size(bytes))).unwrap_or_default();
+                (format!("{}#{}", table::dictionary().kinds[usize::from(name.kind)], name.number), offset + &bytes)
+            }
+            Err(address) => (format!("{address:#x}"), String::new()),
+        };
+        let (function, object) = (capture.plan.function.name.clone(), object.ok().map(|(object, _)| object));
+        let finding = Finding {
+            kind: misuse.kind().into(),
+            message: misuse.message(&function, &format!("{name}{details}")),
+            function,
+            object: name,
+            stack,
+            made: object.and_then(|object| object.made),
+            released: object.and_then(|object| object.released),
+        };
+        self.event(&Event::Finding(finding), &[]);
+        None
+    }
+}
