@@ -45,6 +45,7 @@ pub fn demangle(symbol: &str) -> Option<(String, Vec<String>)> {
 /// A name that fits a line: PyTorch's run to thousands of characters. The most deeply nested
 /// arguments go first.
 pub fn brief_name(name: &str, most: usize) -> String {
+    let name = &name.replace("(anonymous namespace)::", "");
     let up_to = |deepest: u32| {
         let (mut brief, mut depth) = (String::new(), 0u32);
         for (at, c) in name.char_indices() {

@@ -61,7 +61,7 @@ impl Kernel {
                 params.iter_mut().zip(types).for_each(|(param, ty)| param.declare(ty));
             }
             let typed = |param: Param| (param.clone(), param.ty.as_deref().and_then(Scalar::parse));
-            let brief_name = brief_name(&name.replace("(anonymous namespace)::", ""), MAX_BRIEF_NAME);
+            let brief_name = brief_name(&name, MAX_BRIEF_NAME);
             Box::new(Signature { name, brief_name, params: params.into_iter().map(typed).collect() })
         })
     }

@@ -69,7 +69,8 @@ impl Census {
         let (mut origins, mut places) = (Vec::<Origin>::new(), HashMap::new());
         for group in &self.groups {
             let stack = Stack::new(stacks, group.stack);
-            let (site, allocator) = (stack.site(ORIGIN_FRAMES), stack.caller());
+            let site = if stack.has_program() { stack.site(ORIGIN_FRAMES) } else { Vec::new() };
+            let allocator = stack.caller();
             let lines: Vec<_> = site.iter().map(|frame| frame.position()).collect();
             let key = (lines, allocator, &group.function, group.memory, &group.device, group.abandoned);
             match *places.entry(key).or_insert(origins.len()) {

@@ -4,7 +4,8 @@ use super::out::{BOLD, Out, RED};
 use super::stack;
 use crate::objects::{Census, Change, Origin, size};
 use crate::record::Entry;
-use crate::stack::{Stack, Stacks};
+use crate::stack::{Stack, Stacks, file_name};
+use gputrace_api::Storage;
 use serde_json::{Value, json};
 
 /// Of each section, in text. JSON has all.
@@ -53,7 +54,9 @@ pub fn census_json(census: &Census, stacks: &dyn Stacks) -> Value {
 }
 
 pub fn census<const JSON: bool>(census: &Census, stacks: &dyn Stacks, out: &mut Out<JSON>) {
-    let origins = census.origins(stacks);
+    let mut origins = census.origins(stacks);
+    // Each would repeat the line of the memory that it maps.
+    origins.retain(|origin| origin.group.memory != Some(Storage::Mapped));
     match census.message.as_deref() {
         None => out.put("memory at exit"),
         Some("") => out.put("memory"),
@@ -91,7 +94,7 @@ pub fn census<const JSON: bool>(census: &Census, stacks: &dyn Stacks, out: &mut 
 
 fn section<const JSON: bool>(origins: &[Origin], names_devices: bool, out: &mut Out<JSON>) {
     let (shown, rest) = origins.split_at(origins.len().min(MAX_ORIGINS));
-    for Origin { group, site, .. } in shown {
+    for Origin { group, site, allocator } in shown {
         let bytes =
             group.memory.map(|_| if group.room() > 0 { size(group.bytes) } else { format!("({})", size(group.bytes)) });
         let objects = match group.count {
@@ -103,6 +106,14 @@ fn section<const JSON: bool>(origins: &[Origin], names_devices: bool, out: &mut 
             out.text(format_args!(" on {device}"));
         }
         out.site(site);
+        let own = site.first().and_then(|frame| frame.module.as_deref()).map(file_name);
+        match allocator {
+            Some(allocator) if site.is_empty() => {
+                out.text(format_args!(" in {allocator}, under no line of the program"))
+            }
+            Some(allocator) if own != Some(allocator) => out.text(format_args!(", via {allocator}")),
+            _ => {}
+        }
         out.put(if group.abandoned { " (gone with the context)\n" } else { "\n" });
     }
     if !rest.is_empty() {

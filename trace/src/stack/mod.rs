@@ -54,6 +54,10 @@ pub struct Frame {
 }
 
 impl Frame {
+    fn is_launch_stub(&self) -> bool {
+        self.function.as_ref().is_some_and(|name| name.starts_with("__device_stub") || name.starts_with("__wrapper__"))
+    }
+
     fn is_bare_main(&self) -> bool {
         self.function.as_deref() == Some("main") && self.line.is_none()
     }
@@ -194,6 +198,12 @@ impl<'a> Stack<'a> {
                 role => steps.push(Step { place, frame: None, role }),
             }
         }
+        // What calls a kernel's launch stub is the kernel's own name, which nvcc has given that body.
+        for at in 1..steps.len() {
+            if steps[at - 1].frame.is_some_and(Frame::is_launch_stub) {
+                steps[at].role = Role::Driver;
+            }
+        }
         // In a stripped program nothing else tells `_start`, which calls the C library, from the rest.
         if let [.., callee, last] = &mut steps[..]
             && callee.place.owner().starts_with("libc.so")
@@ -225,16 +235,22 @@ impl<'a> Stack<'a> {
         steps
     }
 
-    /// The user's innermost `count` lines.
+    /// The user's innermost `count` lines. Bare addresses may be a static runtime's, so more are given of those.
     pub fn site(&self, count: usize) -> Vec<&'a Frame> {
         let mut site: Vec<&Frame> = Vec::new();
         let mut frames = self.steps().into_iter().filter(|step| step.role == Role::User).filter_map(Step::frame);
-        while site.len() < count
+        while site.iter().filter(|frame| frame.line.is_some()).count() < count
+            && site.len() < count * count
             && let Some(frame) = frames.next()
         {
             site.extend(Some(frame).filter(|_| site.last().is_none_or(|last| last.position() != frame.position())));
         }
         site
+    }
+
+    /// False where a library's own thread has made the call.
+    pub fn has_program(&self) -> bool {
+        self.0.iter().any(|place| place.role() == Role::User || matches!(place.node.item, Item::Python { .. }))
     }
 
     /// The module or package that made the call, behind any runtime.
