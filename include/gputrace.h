@@ -1,5 +1,6 @@
 /* Lets a C, C++ or CUDA program talk to gputrace. Copy this file; there is nothing to link.
- * Without the tracer, and on a system that it does not run on, each call does nothing. */
+ * Without the tracer, and on a system that it does not run on, each call does nothing.
+ * Like printf, these must not be called from a signal handler. */
 #ifndef GPUTRACE_H
 #define GPUTRACE_H
 
@@ -24,7 +25,7 @@
 typedef void (*gputrace_request_)(int what, const char *text, const char *file, int number);
 
 GPUTRACE_FUNCTION_ gputrace_request_ gputrace_find_(void) {
-    gputrace_request_ request = 0;
+    gputrace_request_ request = NULL;
 #if defined(__GNUC__) && defined(__linux__) && defined(__x86_64__)
     /* Written in C, a weak reference is settled as NULL when a program is built without -fPIE. */
     __asm__(".weak gputrace_request\n\t"
@@ -36,7 +37,7 @@ GPUTRACE_FUNCTION_ gputrace_request_ gputrace_find_(void) {
 
 GPUTRACE_FUNCTION_ void gputrace_send_(int what, const char *text, int number) {
     gputrace_request_ request = gputrace_find_();
-    if (request) request(what, text, 0, number);
+    if (request) request(what, text, NULL, number);
 }
 
 /* Prints the table of live memory and objects for a device, or with -1 for the current one. */
@@ -49,7 +50,7 @@ GPUTRACE_FUNCTION_ void gputrace_print_mem_info(const char *message, int device 
 
 GPUTRACE_FUNCTION_ GPUTRACE_PRINTF_ void gputrace_log_at(const char *file, int line, const char *format, ...) {
     gputrace_request_ request = gputrace_find_();
-    char brief[256], *whole = 0;
+    char brief[256], *whole = NULL;
     va_list values;
     int length;
     if (!request) return;
@@ -67,11 +68,11 @@ GPUTRACE_FUNCTION_ GPUTRACE_PRINTF_ void gputrace_log_at(const char *file, int l
 
 /* Ranges nest, and end on the thread that began them. */
 GPUTRACE_FUNCTION_ void gputrace_range_begin(const char *name) { gputrace_send_(3, name, 0); }
-GPUTRACE_FUNCTION_ void gputrace_range_end(void) { gputrace_send_(4, 0, 0); }
+GPUTRACE_FUNCTION_ void gputrace_range_end(void) { gputrace_send_(4, NULL, 0); }
 
 /* Silences the live log of the whole process. Objects are still tracked, and a recording keeps everything. */
-GPUTRACE_FUNCTION_ void gputrace_pause(void) { gputrace_send_(5, 0, 0); }
-GPUTRACE_FUNCTION_ void gputrace_resume(void) { gputrace_send_(6, 0, 0); }
+GPUTRACE_FUNCTION_ void gputrace_pause(void) { gputrace_send_(5, NULL, 0); }
+GPUTRACE_FUNCTION_ void gputrace_resume(void) { gputrace_send_(6, NULL, 0); }
 
 #ifdef __cplusplus
 /* A range that lasts as long as the variable. */

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Integral
 
 __all__ = ["log", "named_range", "pause", "print_mem_info", "range_begin", "range_end", "resume"]
 
@@ -16,32 +16,36 @@ if _request is not None:
     _request.restype = None
 
 
-def _encoded(text: object) -> bytes:
-    return str(text).replace("\0", "\\0").encode(errors="backslashreplace")
+def _encoded(message: object, values: tuple[object, ...] = ()) -> bytes:
+    try:
+        # As in `logging`, one dictionary gives values by name.
+        text = (
+            str(message) % (values[0] if len(values) == 1 and isinstance(values[0], dict) else values)
+            if values
+            else str(message)
+        )
+    except Exception as error:  # A program must not fail only when it is traced.
+        text = f"{message if isinstance(message, str) else type(message)} (cannot be formatted: {error!r})"
+    return text.replace("\0", "\\0").encode(errors="backslashreplace")
 
 
-def _send(what: int, text: object = "", file: str = "", number: int = 0) -> None:
+def _send(what: int, text: object = None, number: int = 0) -> None:
     if _request is not None:
-        _request(what, _encoded(text), _encoded(file), number)
+        _request(what, None if text is None else _encoded(text), None, number)
 
 
 def print_mem_info(message: str = "", device: int = -1) -> None:
     """Print the table of live memory and objects for a device, or with -1 for the current one."""
-    # A program must not fail only when it is traced. PyTorch's devices have an `index`, and CuPy's an `id`.
-    numbers = (device, getattr(device, "index", None), getattr(device, "id", None))
-    _send(1, message, number=next((int(number) for number in numbers if isinstance(number, Integral)), -1))
+    # PyTorch's and CuPy's devices, and "cuda:1", have their number as their last digits.
+    number = re.search(r"(-?\d+)\D*$", _encoded(device).decode()) if _request is not None else None
+    _send(1, message, max(-1, min(int(number[1]), 2**31 - 1)) if number else -1)
 
 
 def log(message: object, *values: object) -> None:
     """Write `message % values` into the trace, with the caller's file and line."""
-    if _request is None:
-        return
-    try:
-        text = str(message) % values if values else message
-    except (TypeError, ValueError, OverflowError) as error:
-        text = f"{message} (cannot be formatted with {values}: {error})"
-    caller = sys._getframe(1)
-    _send(2, text, caller.f_code.co_filename, caller.f_lineno)
+    if _request is not None:
+        caller = sys._getframe().f_back or sys._getframe()
+        _request(2, _encoded(message, values), _encoded(caller.f_code.co_filename), caller.f_lineno)
 
 
 def range_begin(name: str) -> None:
@@ -56,12 +60,12 @@ def range_end() -> None:
 
 @contextmanager
 def named_range(name: str) -> Iterator[None]:
-    """A range around a `with` block, or around each call of a decorated function."""
+    """A range around a `with` block. Those of asyncio tasks may overlap."""
     range_begin(name)
     try:
         yield
     finally:
-        range_end()
+        _send(4, name)
 
 
 def pause() -> None:

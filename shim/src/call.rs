@@ -5,6 +5,7 @@ use crate::capture::{self, Arguments, Capture, Stage, memory};
 use crate::guard::Uncancellable;
 use crate::hooks::{self, Detour, Hook, Hooked};
 use crate::objects::Begun;
+use crate::room::with_room;
 use crate::route::Route;
 use crate::stacks::Depth;
 use crate::thread::{self, Thread};
@@ -89,7 +90,7 @@ pub unsafe extern "C-unwind" fn dispatch(route: &'static Route, frame: *mut Fram
     drop(entered);
     let outcome = call.outcome(result);
     if plan.function.role.is_some() || plan.takes_stack || outcome.is_failure() || call.begun.strangers != 0 {
-        local.with_thread(|thread| call.end_with_objects(thread, outcome, &mut result));
+        local.with_thread(|thread| with_room(|| call.end_with_objects(thread, outcome, &mut result)));
     } else if plan.is_captured {
         let now = arch::ticks();
         local.with_thread(|thread| call.end(thread, now, outcome, &mut result));
@@ -156,7 +157,7 @@ impl Call {
             self.lend(count, self.capture.filled.as_ptr() as u64);
         }
         if let Some(Hook::Around(before)) = plan.hook {
-            self.hook_before(thread, before);
+            with_room(|| self.hook_before(thread, before));
         }
         thread.process.tracer
     }
@@ -274,7 +275,7 @@ impl Call {
             thread.printer.print(&entry, &[], outcome.is_failure());
         }
         if plan.hook.is_some() {
-            *result = self.hook_after(thread, duration, *result);
+            *result = with_room(|| self.hook_after(thread, duration, *result));
         }
     }
 

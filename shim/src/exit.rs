@@ -37,6 +37,7 @@ extern "C" fn conclude(_: *mut c_void) {
         if thread.settings().replace.is_some() {
             builds::report_unused_edits(thread);
         }
+        thread.resume();
         if thread.settings().wants(Topic::Mem) {
             thread.take_census(None);
         }

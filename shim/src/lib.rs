@@ -20,6 +20,7 @@ mod kernels;
 mod objects;
 mod process;
 mod requests;
+mod room;
 mod route;
 mod shared;
 mod sink;

@@ -37,21 +37,27 @@ extern "C" fn gputrace_request(what: c_int, text: u64, file: u64, number: c_int)
     let _uncancellable = Uncancellable::begin();
     local.with_thread(|thread| match what {
         1 => thread.take_census(Some((text_at(text), number))),
-        2 => thread.event(&Event::Message { text: text_at(text), file: text_at(file), line: number as u32 }, &[]),
+        2 => {
+            thread.event(&Event::Message { text: text_at(text), file: text_at(file), line: number.max(0) as u32 }, &[])
+        }
         3 => thread.begin_range(text_at(text)),
-        4 => thread.end_range(),
+        4 => thread.end_range((text != 0).then(|| text_at(text))),
         5 if !thread.process.is_paused.load(Relaxed) => {
             thread.event(&Event::Pause, &[]);
             thread.process.is_paused.store(true, Relaxed);
         }
-        6 if thread.process.is_paused.swap(false, Relaxed) => {
-            thread.event(&Event::Resume { hidden: thread.process.hidden_errors.swap(0, Relaxed) }, &[]);
-        }
+        6 => thread.resume(),
         _ => {}
     });
 }
 
 impl Thread {
+    pub fn resume(&mut self) {
+        if self.process.is_paused.swap(false, Relaxed) {
+            self.event(&Event::Resume { hidden: self.process.hidden_errors.swap(0, Relaxed) }, &[]);
+        }
+    }
+
     fn begin_range(&mut self, name: String) {
         if self.ranges.open.len() >= MAX_RANGES {
             self.ranges.too_deep += 1;
@@ -61,10 +67,12 @@ impl Thread {
         self.ranges.open.push((name, Instant::now()));
     }
 
-    fn end_range(&mut self) {
+    /// Python's tasks take turns on one thread, so they say which range they mean.
+    fn end_range(&mut self, name: Option<String>) {
+        let at = self.ranges.open.iter().rposition(|open| name.as_ref().is_none_or(|name| *name == open.0));
         if self.ranges.too_deep > 0 {
             self.ranges.too_deep -= 1;
-        } else if let Some((name, start)) = self.ranges.open.pop() {
+        } else if let Some((name, start)) = at.map(|at| self.ranges.open.remove(at)) {
             self.event(&Event::RangeEnd { name, duration_ns: start.elapsed().as_nanos() as u64 }, &[]);
         } else {
             self.notice("range_end is called on a thread that has no open range".into());

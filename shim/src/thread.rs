@@ -7,6 +7,7 @@ use crate::guard::{Guard, Uncancellable};
 use crate::objects::Tracker;
 use crate::process::{self, Process};
 use crate::requests::Ranges;
+use crate::room::{self, with_room};
 use crate::sink::Lane;
 use crate::stacks::Walker;
 use crate::{arch, startup};
@@ -53,7 +54,7 @@ impl Local {
             // second borrow begin.
             work(match unsafe { self.thread.get().as_mut() } {
                 Some(thread) if thread.process.is_current() => thread,
-                _ => self.start_thread(),
+                _ => with_room(|| self.start_thread()),
             })
         })
     }
@@ -71,7 +72,6 @@ impl Local {
             libc::pthread_setspecific(exit_key(), ptr::dangling());
         }
         (thread.pages, thread.ranges) = Default::default();
-        thread.walker.iter_mut().for_each(|walker| walker.move_to_this_thread());
         thread.anchor(arch::ticks());
         process.announce(thread);
         thread.report_lane_failure();
@@ -91,6 +91,7 @@ fn exit_key() -> libc::pthread_key_t {
                 // SAFETY: `start_thread` leaked it.
                 thread.process.spare_threads.lock().push(*unsafe { Box::from_raw(thread) });
             }
+            room::give_back();
         });
     }
     static KEY_PLUS_ONE: OnceNonZeroUsize = OnceNonZeroUsize::new();
@@ -236,10 +237,16 @@ impl Printer {
     pub fn print(&mut self, entry: &Entry, blobs: &[Blob], is_failure: bool) {
         self.lines.clear();
         let process = self.process;
-        process.tracer.log.render(entry, &Live { process, blobs }, &mut self.lines).expect("gputrace wrote the record");
-        if !self.lines.is_empty() {
-            self.process.output.write(&self.lines, is_failure);
-        }
+        with_room(|| {
+            process
+                .tracer
+                .log
+                .render(entry, &Live { process, blobs }, &mut self.lines)
+                .expect("gputrace wrote the record");
+            if !self.lines.is_empty() {
+                process.output.write(&self.lines, is_failure);
+            }
+        });
     }
 }
 

@@ -4,7 +4,8 @@
 #include <gputrace.h>
 
 static const char *ptx = ".version 7.0\n.target sm_75\n.address_size 64\n"
-                         ".visible .entry k(.param .u64 out, .param .align 8 .b8 views[96]) { ret; }\n";
+                         ".visible .entry k(.param .u64 out, .param .align 8 .b8 views[96]) { ret; }\n"
+                         ".visible .entry span(.param .u64 begin, .param .u64 end) { ret; }\n";
 enum { MIB = 1 << 20 };
 
 static void kinds(CUfunction kernel, CUdeviceptr plain) {
@@ -41,6 +42,11 @@ int main(int argc, char **argv) {
     OK(cuMemAlloc(&plain, MIB)); // made
 
     if (IS("kinds")) kinds(kernel, plain);
+    if (IS("end")) {
+        CUdeviceptr next;
+        OK(cuMemAlloc(&next, MIB) || cuMemFree(next) || cuMemcpyDtoD(plain + MIB, plain, 0) || cuModuleGetFunction(&kernel, module, "span"));
+        OK(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, 0, (void *[]){&plain, &(CUdeviceptr){plain + MIB}}, NULL));
+    }
     if (IS("inside")) cuMemFree(plain + 256); // inside
     if (IS("wrong")) cuMemFreeHost((void *)plain); // wrong
     if (IS("never")) cuMemFree((CUdeviceptr)&plain); // never

@@ -18,11 +18,11 @@ static void allocate() {
 }
 
 int main() {
-    static char stack[64 << 10];
+    static char stack[8 << 10];
     ucontext_t back, coroutine;
     pthread_t thread;
     pthread_attr_t small;
-    pthread_attr_init(&small), pthread_attr_setstacksize(&small, 32 << 10);
+    pthread_attr_init(&small), pthread_attr_setstacksize(&small, 16 << 10);
     pthread_create(&thread, &small, [](void *) -> void * { return allocate(), nullptr; }, nullptr);
     pthread_join(thread, nullptr);
     getcontext(&coroutine);

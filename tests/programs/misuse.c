@@ -42,6 +42,10 @@ int main(int argc, char **argv) {
     /* The view keeps the buffer alive, and the kernel its program. */
     OK(clEnqueueTask(queue, kernel, 0, NULL, NULL) || clFinish(queue));
     OK(clGetKernelInfo(kernel, CL_KERNEL_PROGRAM, sizeof program, &program, NULL) || clRetainProgram(program));
+    cl_program other = build("kernel void take(sampler_t sampler, ulong number) {}");
+    cl_kernel take = clCreateKernel(other, "take", NULL);
+    cl_mem gone = clCreateBuffer(context, 0, 4, NULL, NULL);
+    OK(clReleaseMemObject(gone) || clSetKernelArg(take, 1, sizeof gone, &gone) || clReleaseKernel(take) || clReleaseProgram(other));
     while (!called) usleep(1000);
     clSVMFree(context, shared);
     OK(clReleaseProgram(program) || clReleaseContext(context) || clReleaseKernel(kernel) || clReleaseMemObject(view));

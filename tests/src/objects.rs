@@ -59,6 +59,7 @@ pub fn check_cuda_kinds(sandbox: &Sandbox) {
 
 /// Likewise.
 pub fn check_cuda_misuse(sandbox: &Sandbox) {
+    sandbox.trace_unchanged(&["./app", "end"], &[]).assert_no_false_report();
     for (scenario, kind, markers, words) in [
         ("twice", "double_release", ["twice", "made", "released"], "buf#1 (1 MiB), which was released already"),
         ("copy", "use_after_release", ["copy", "made", "released"], "is given buf#1 (1 MiB)"),

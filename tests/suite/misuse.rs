@@ -30,7 +30,7 @@ fn what_the_driver_keeps_alive_may_be_used() {
     log.assert_no_false_report();
     assert_eq!(log.memory_at_exit()["groups"], json!([]));
     let freed: Vec<_> = log.of_type("free").iter().map(|free| &free["object"]).collect();
-    assert_eq!(json!(freed), json!(["buf#1", "mem#2", "mem#1"]));
+    assert_eq!(json!(freed), json!(["mem#3", "buf#1", "mem#2", "mem#1"]));
 }
 
 #[test]

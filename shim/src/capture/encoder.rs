@@ -43,11 +43,11 @@ fn integer(bytes: &[u8], integer: Integer) -> i64 {
     if integer.signed { value << unused >> unused } else { value }
 }
 
-/// Writes the first `bytes` of `size`, or the handle of one of `kinds` that they are.
+/// Writes the first `bytes` of `size`, or the live handle of one of `kinds` that they are.
 #[inline(always)]
 pub fn write_bytes(out: &mut Writer, handles: &Handles, bytes: &[u8], size: usize, kinds: &[KindId]) {
     if size == 8
-        && let Some(handle) = kinds.iter().find_map(|&kind| handles.find(kind, unsigned(bytes, 8)))
+        && let Some(handle) = kinds.iter().find_map(|&kind| handles.find_alive(kind, unsigned(bytes, 8)))
     {
         return out.head(Tag::Handle, handle.pack());
     }

@@ -73,6 +73,10 @@ pub fn find(function: &Function, settings: &Settings) -> Option<Hook> {
         "cuGraphInstantiate" | "cuGraphInstantiateWithFlags" | "cuGraphInstantiateWithParams" => {
             After(cuda::graphs::instantiate)
         }
+        "cuGraphConditionalHandleCreate" => After(objects::conditional_created),
+        "cuStreamBeginCaptureToGraph" | "cuStreamBeginRecaptureToGraph" => {
+            After(|call| objects::capturing_to_graph(call.thread, call.arg("hGraph")))
+        }
         "cuGraphExecUpdate" => After(cuda::graphs::update),
         "cuGraphExecKernelNodeSetParams" => After(cuda::graphs::set_kernel),
         "cuGraphExecDestroy" => Around(cuda::graphs::destroy),

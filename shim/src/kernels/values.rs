@@ -84,7 +84,7 @@ impl Values {
         if let 4 | 8 = size {
             let (word, kind) = (unsigned(&bytes, size as usize), tracer.kinds.mem);
             value.words[0].store(word, Relaxed);
-            let slot = (size == 8).then(|| tracer.handles.slot(kind, word))??;
+            let slot = (size == 8).then(|| tracer.handles.slot(kind, word))?.filter(|slot| !slot.life().is_gone())?;
             value.set_object(BUFFER, slot, slot.handle(kind)?, 0);
             return Some(());
         }

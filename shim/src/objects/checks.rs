@@ -2,7 +2,7 @@
 
 use super::slot::{LENT, Object, Slot};
 use super::{Objects, addresses};
-use crate::capture::memory::Memory;
+use crate::capture::memory::{Memory, Pages};
 use crate::capture::{Capture, Setter, argument_addresses};
 use crate::driver::Driver;
 use crate::kernels;
@@ -19,6 +19,8 @@ const CUDA_ERROR_INVALID_VALUE: i32 = 1;
 const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: i32 = 2;
 /// Up to here a stream's handle stands for a default one.
 const LAST_RESERVED: u64 = 2;
+/// Where there are launches, copies hardly count: a pool is filled by copies.
+const LAUNCH_WEIGHT: u64 = 1 << 16;
 /// A thread adds its work to the process's this often.
 const WORK_BATCH: u64 = 64;
 
@@ -61,6 +63,12 @@ impl Thread {
         }
         let raw = self.pages.word(value)?;
         tracer.handles.slot(tracer.kinds.mem, raw).filter(|slot| slot.life().is_gone())?;
+        // A sampler may have its address now, and a number its value.
+        let kernel = tracer.handles.slot(setter.kind, capture.arguments.word(setter.kernel))?.kernel()?;
+        let params = tracer.descriptions[kernel as usize].description.params.as_ref()?;
+        let ty = params.get(capture.arguments.word(setter.index) as u32 as usize)?.ty.as_deref();
+        let is_other = tracer.argument_kinds.iter().any(|&kind| tracer.handles.find_alive(kind, raw).is_some());
+        (!is_other && ty.is_none_or(|ty| ty.ends_with('*') || ty.starts_with("image"))).then_some(())?;
         self.check_handle(capture, tracer.kinds.mem, raw);
         Some(())
     }
@@ -71,8 +79,8 @@ impl Thread {
         let first =
             watch.handles.first().map(|&(offset, kind)| (kind, tracer.handles.slot(kind, arguments.word(offset))));
         if watch.is_work {
-            self.tracker.work += 1;
-            if self.tracker.work >= WORK_BATCH {
+            self.tracker.work += if watch.is_launch { LAUNCH_WEIGHT } else { 1 };
+            if self.tracker.work >= WORK_BATCH * LAUNCH_WEIGHT || self.tracker.work % LAUNCH_WEIGHT >= WORK_BATCH {
                 self.work_so_far();
             }
             if let Some((_, Some(queue))) = first.filter(|first| first.0 == tracer.kinds.queue) {
@@ -82,7 +90,7 @@ impl Thread {
         if watch.callback.is_some_and(|callback| arguments.get(callback) != 0) {
             match (&capture.plan.function.role, first) {
                 // The callback of a link sees its program before gputrace does.
-                (Some(role), Some(_)) => self.process.objects.expect_strangers(1 << role.kind),
+                (Some(role), Some(_)) if !watch.releases => self.process.objects.expect_strangers(1 << role.kind),
                 (_, Some((kind, Some(slot)))) if kind != tracer.kinds.mem => slot.mark(LENT),
                 _ => {}
             }
@@ -113,7 +121,7 @@ impl Thread {
         if capture.plan.function.library == Library::OpenCl {
             let kernel = &tracer.descriptions[slot.kernel()? as usize];
             for (index, name, offset) in slot.values()?.released_objects() {
-                let Some(object) = process.objects.destroyed.lock().get(&name.pack()).copied() else { continue };
+                let Some(object) = process.objects.destroyed.lock().0.get(&name).copied() else { continue };
                 self.report(
                     capture,
                     Misuse::Argument(Ending::Released, argument_of(kernel, index)),
@@ -127,12 +135,22 @@ impl Thread {
         let [params, extra] = [launch.params, launch.extra]
             .map(|at| at.map_or(0, |at| capture.arguments.get(&capture.plan.function.params[usize::from(at)])));
         let address_of = argument_addresses(params, extra, |address| self.pages.word(address));
-        for (index, param) in
-            kernel.description.params.iter().flatten().enumerate().filter(|(_, param)| param.size == 8)
-        {
-            let address = address_of.get(index, param, |address| self.pages.word(address));
-            let value = self.pages.word(address)?;
-            self.check_address(capture, value, |ending| Misuse::Argument(ending, argument_of(kernel, index)));
+        let words = || kernel.description.params.iter().flatten().enumerate().filter(|(_, param)| param.size == 8);
+        let value_of = |pages: &mut Pages, (index, param)| {
+            let address = address_of.get(index, param, |address| pages.word(address));
+            pages.word(address)
+        };
+        for (index, param) in words() {
+            let value = value_of(&mut self.pages, (index, param))?;
+            if addresses::find(value).is_none_or(|pointer| pointer.is_alive()) {
+                continue;
+            }
+            // With another argument in the allocation just below, it may be that one's end.
+            let allocation = |address| addresses::find_alive(address).map(|pointer| pointer.number);
+            let below = allocation(value - 1);
+            if below.is_none() || !words().any(|other| value_of(&mut self.pages, other).and_then(allocation) == below) {
+                self.check_address(capture, value, |ending| Misuse::Argument(ending, argument_of(kernel, index)));
+            }
         }
         Some(())
     }
@@ -150,7 +168,9 @@ impl Thread {
     fn check_address(&mut self, capture: &Capture, address: u64, misuse: impl FnOnce(Ending) -> Misuse) -> Option<()> {
         let pointer = addresses::find(address).filter(|pointer| !pointer.is_alive())?;
         let (life, object) = (pointer.slot.life(), pointer.slot.object());
-        (object.name == pointer.name() && self.is_dangling(capture, address, pointer.offset)).then_some(())?;
+        let is_empty = || capture.param_named("ByteCount N size").is_some_and(|size| capture.arguments.get(size) == 0);
+        (object.name == pointer.name() && !life.has(LENT) && !is_empty()).then_some(())?;
+        self.is_dangling(capture, address, pointer.offset).then_some(())?;
         self.report(capture, misuse(life.ending()), Ok((object, pointer.offset)))
     }
 

@@ -1,7 +1,7 @@
 //! Takes references away, and ends the objects that have none left.
 
 use super::devices::Location;
-use super::slot::{ARGUMENT, Object, Slot};
+use super::slot::{ARGUMENT, LENT, Object, Slot};
 use crate::capture::Capture;
 use crate::driver::{Driver, function, ok};
 use crate::exit;
@@ -16,19 +16,25 @@ use std::sync::atomic::Ordering::Relaxed;
 
 const MOST_DESTROYED: usize = 4096;
 
+type Member = (&'static Slot, Object);
+
 /// One that the driver may yet refuse.
 pub struct Release {
     slot: &'static Slot,
     object: Object,
     has_ended: bool,
+    /// What ends with a CUDA context.
+    members: Vec<Member>,
 }
 
 impl Process {
     fn bury(&self, argument: Object) {
         let mut destroyed = self.objects.destroyed.lock();
-        destroyed.insert(argument.name.pack(), argument);
-        if destroyed.len() > MOST_DESTROYED {
-            destroyed.pop_first();
+        let (objects, order) = &mut *destroyed;
+        objects.insert(argument.name, argument);
+        order.push_back(argument.name);
+        if let Some(oldest) = (order.len() > MOST_DESTROYED).then(|| order.pop_front()).flatten() {
+            objects.remove(&oldest);
         }
     }
 }
@@ -44,7 +50,11 @@ impl Thread {
             (Verb::Frees(storages), Some(Shape::Array { .. })) if capture.arg("pfn_free_func") == 0 => {
                 for at in 0..capture.arg("num_svm_pointers") {
                     let address = self.pages.word(word.wrapping_add(8 * at))?;
-                    self.check_free(capture, storages, address).then(|| self.release(capture, role.kind, address));
+                    if self.check_free(capture, storages, address) {
+                        // It stays good until the queue gets that far.
+                        handles.slot(role.kind, address)?.mark(LENT);
+                        self.release(capture, role.kind, address);
+                    }
                 }
                 Some(())
             }
@@ -80,10 +90,17 @@ impl Thread {
         }
         let object = slot.object();
         let life = slot.release()?;
-        if life.references() == 0 && life.has(ARGUMENT) {
+        if life.references() == 0 && life.has(ARGUMENT) && !life.has(LENT) {
             self.await_destruction(Driver(capture.target), object);
         }
-        self.tracker.releases.push(Release { slot, object, has_ended: life.is_gone() });
+        let is_context = kind == self.process.tracer.kinds.ctx && capture.plan.function.library == Library::Cuda;
+        let members = (is_context && life.is_gone()).then(|| self.members(|context| std::ptr::eq(context, slot)));
+        self.tracker.releases.push(Release {
+            slot,
+            object,
+            has_ended: life.is_gone(),
+            members: members.unwrap_or_default(),
+        });
         Some(())
     }
 
@@ -103,12 +120,13 @@ impl Thread {
 
     pub(super) fn end_releases(&mut self, first: usize, has_succeeded: bool) {
         while self.tracker.releases.len() > first
-            && let Some(Release { slot, object, has_ended }) = self.tracker.releases.pop()
+            && let Some(Release { slot, object, has_ended, members }) = self.tracker.releases.pop()
         {
             if !has_succeeded {
                 slot.undo_release(&object);
             } else if has_ended {
                 self.finish(&object, object.released);
+                self.abandon(members, object.released);
             }
         }
     }
@@ -120,10 +138,6 @@ impl Thread {
         if object.name.kind == process.tracer.kinds.buf {
             process.objects.addresses.lock().retire(object);
             process.objects.has_freed.store(true, Relaxed);
-        } else if object.name.kind == process.tracer.kinds.ctx && plan.function.library == Library::Cuda {
-            let context = process.tracer.handles.slot(object.name.kind, object.raw);
-            let is_owner = |owner: &Slot| context.is_some_and(|context| std::ptr::eq(context, owner));
-            self.abandon(stack, is_owner);
         } else if plan.hook.is_some() {
             hooks::forget(process, object.name, object.raw);
         }
@@ -135,20 +149,21 @@ impl Thread {
         }
     }
 
-    /// Ends all that belongs to a context. What the runtime tears down at exit stays, as that is
-    /// what the program has left.
-    fn abandon(&mut self, stack: Option<StackId>, is_owner: impl Fn(&Slot) -> bool) {
-        if exit::has_begun() {
+    fn members(&self, is_context: impl Fn(&Slot) -> bool) -> Vec<Member> {
+        let tracer = self.process.tracer;
+        let alive = tracer.handles.slots().filter(|slot| slot.life().is_alive()).map(|slot| (slot, slot.object()));
+        let is_bound = |object: &Object| tracer.plans[usize::from(object.function)].watch.is_bound;
+        alive.filter(|(_, object)| is_bound(object) && object.parent.is_some_and(&is_context)).collect()
+    }
+
+    /// Ends a context's members. What the runtime tears down at exit stays, as that is what the
+    /// program has left.
+    fn abandon(&mut self, members: Vec<Member>, stack: Option<StackId>) {
+        if members.is_empty() || exit::has_begun() {
             return;
         }
-        let (tracer, mut objects) = (self.process.tracer, Vec::new());
-        for slot in tracer.handles.slots().filter(|slot| slot.life().is_alive()) {
-            let object = slot.object();
-            let is_bound = tracer.plans[usize::from(object.function)].watch.is_bound;
-            if is_bound && object.parent.is_some_and(&is_owner) && slot.end_with_owner(stack) {
-                objects.push(object);
-            }
-        }
+        let ends = |(slot, object): &Member| slot.number() == object.name.number && slot.end_with_owner(stack);
+        let mut objects: Vec<_> = members.into_iter().filter(ends).map(|(_, object)| object).collect();
         objects.sort_by_key(|object| object.name.pack());
         objects.iter().for_each(|object| self.finish(object, stack));
         self.count_abandoned(objects);
@@ -171,7 +186,20 @@ pub fn context_ended(thread: &mut Thread, capture: &Capture) -> Option<()> {
         ok(get(ordinal, &mut 0, &mut is_active)).filter(|()| is_active == 0)?;
     }
     let (device, stack) = (thread.process.find_device(&Location::Cuda(ordinal))?, thread.stack(capture, Depth::Whole));
-    thread.abandon(stack, |context| !context.life().is_tracked() && context.device() == Some(device));
+    thread.abandon(thread.members(|context| !context.life().is_tracked() && context.device() == Some(device)), stack);
     thread.log_changes();
     Some(())
+}
+
+/// A conditional node comes with graphs of its own, which no output of the table's describes.
+pub fn conditional_created(call: &mut Hooked) -> Option<()> {
+    let process = call.thread.process;
+    process.objects.expect_strangers(1 << process.tracer.kind("graph"));
+    Some(())
+}
+
+/// The end of the capture gives this graph back, and makes none.
+pub fn capturing_to_graph(thread: &Thread, graph: u64) -> Option<()> {
+    let tracer = thread.process.tracer;
+    tracer.handles.find_or_name(tracer.kind("graph"), graph, Library::Cuda).map(|graph| graph.mark(LENT))
 }

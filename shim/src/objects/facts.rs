@@ -1,5 +1,6 @@
 //! Finds a new object's size, its device, and what it depends on.
 
+use super::addresses;
 use super::devices::{DeviceId, Location};
 use super::slot::{Life, Object, Slot};
 use crate::capture::memory::unsigned;
@@ -11,6 +12,7 @@ use gputrace_trace::table;
 use std::sync::atomic::Ordering::Relaxed;
 
 const CL_CONTEXT_DEVICES: u32 = 0x1081;
+const CL_MEM_USE_HOST_PTR: u64 = 8;
 const CL_MEM_SIZE: u32 = 0x1102;
 const CL_MEM_ASSOCIATED_MEMOBJECT: u32 = 0x1107;
 
@@ -93,6 +95,13 @@ impl Thread {
 
         if let Some(size) = watch.size.filter(|_| object.storage.is_some()) {
             object.bytes = capture.arguments.get(size);
+            // On shared memory, with CL_MEM_USE_HOST_PTR.
+            if object.name.kind == kinds.mem
+                && addresses::find_alive(capture.arg("host_ptr")).is_some()
+                && capture.arg("flags") & CL_MEM_USE_HOST_PTR != 0
+            {
+                object.storage = Some(Storage::View);
+            }
         } else if object.storage.is_some() {
             let get = function!(self.remembered(driver), "clGetMemObjectInfo", (
                 object: u64, key: u32, size: usize, value: &mut u64, size_ret: usize

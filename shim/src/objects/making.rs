@@ -1,6 +1,6 @@
 //! Adds the objects that a call has made, and counts their references.
 
-use super::slot::{Life, Object};
+use super::slot::{LENT, Life, Object, Slot};
 use crate::capture::memory::unsigned;
 use crate::capture::{Capture, Stage};
 use crate::thread::Thread;
@@ -37,6 +37,12 @@ impl Thread {
             {
                 return slot.retain();
             }
+            let is_lent = |slot: &Slot| slot.life().has(LENT) && !slot.life().is_gone();
+            if capture.plan.function.name.starts_with("cuStreamEndCapture")
+                && tracer.handles.slot(kind, raw).is_some_and(is_lent)
+            {
+                return;
+            }
             let (pid, function, born) = (self.process.info.pid, capture.plan.id, self.work_so_far());
             let blank = Object::new(tracer.handles.next_name(kind), raw);
             self.make(capture, Object { pid, function, storage, born, made, ..blank });
@@ -54,10 +60,11 @@ impl Thread {
             object.parent = object.parent.filter(|parent| parent.hold());
         }
         let (slot, old) = tracer.handles.claim(object.name.kind, object.raw)?;
-        // The driver has ended that one by itself.
+        // The driver has ended that one by itself, or has two with one handle, as textures on two GPUs.
         let replaced = old.filter(|old| old.is_alive()).map(|_| slot.object());
         slot.fill(&object, life);
         if let Some(replaced) = replaced {
+            self.process.objects.expect_strangers(1 << object.name.kind);
             self.account(&replaced, true, None);
         }
         if object.name.kind == tracer.kinds.buf {

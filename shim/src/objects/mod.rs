@@ -16,7 +16,7 @@ mod table;
 mod watch;
 
 pub use devices::Device;
-pub use ending::{context_ended, primary_context_retained};
+pub use ending::{capturing_to_graph, conditional_created, context_ended, primary_context_retained};
 pub use slot::{ARGUMENT, Slot};
 pub use table::Handles;
 pub use watch::{Kinds, Watch, kind_id};
@@ -28,9 +28,10 @@ use devices::{DeviceId, Usage};
 use gputrace_api::Verb;
 use gputrace_trace::objects::{Change, Group};
 use gputrace_trace::record::Outcome;
+use gputrace_trace::record::wire::Handle;
 use gputrace_trace::stack::StackId;
 use slot::Object;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 /// One process's part. The table of handles is the tracer's, as a forked child keeps the names.
@@ -41,13 +42,13 @@ pub struct Objects {
     cuda: AtomicUsize,
     usages: Box<[Usage]>,
     adding_device: Shared<()>,
-    /// The launches, copies and waits so far: the clock by which a leak grows.
+    /// The launches, copies and waits so far, by their weights: the clock by which a leak grows.
     pub work: AtomicU64,
     /// A bit for each kind of which the driver has accepted a handle that no traced call gave. Such
     /// a handle may have the address of one that is gone, so no use of those is reported.
     strangers: AtomicU64,
     /// The latest of the buffers that were kernels' arguments, and that the driver has destroyed.
-    destroyed: Shared<BTreeMap<u64, Object>>,
+    destroyed: Shared<(HashMap<Handle, Object>, VecDeque<Handle>)>,
     /// What was never released, and went with its context.
     abandoned: Shared<HashMap<census::Key, Group>>,
     reported: Shared<HashSet<(&'static str, Option<StackId>)>>,

@@ -138,7 +138,7 @@ impl Handles {
                     None => continue,
                 }
             };
-            match slot.claim(|life| !life.is_claimed() || waits > MOST_WAITS) {
+            match slot.claim(|life| own_key.load(Acquire) == key && (!life.is_claimed() || waits > MOST_WAITS)) {
                 Some(old) if own_key.load(Relaxed) == key => return Some((slot, (slot.number() != 0).then_some(old))),
                 Some(other) => slot.publish(other),
                 None => std::thread::yield_now(),

@@ -45,6 +45,7 @@ pub struct Watch {
     pub callback: Option<&'static Member>,
     /// It is a launch, a copy or a wait.
     pub is_work: bool,
+    pub is_launch: bool,
     pub releases: bool,
     /// Of the stack at which its object is made or released.
     pub depth: Depth,
@@ -78,6 +79,7 @@ impl Watch {
         let is_mortal = |kind: KindId| kinds.mortal & 1 << kind != 0;
         let (mut handles, is_cuda) = (Vec::new(), function.library == Library::Cuda);
         watch.is_work = names.classes.iter().any(|class| matches!(&class[..], "launch" | "copy" | "sync"));
+        watch.is_launch = names.classes.iter().any(|class| class == "launch");
         for (at, param) in (0..).zip(params) {
             match (&param.shape, &param.name[..]) {
                 _ if releases && role.is_some_and(|role| role.param == Some(at)) => {}
@@ -95,7 +97,7 @@ impl Watch {
                         watch.lists.push((param, count, kind));
                     }
                 }
-                (_, "pfn_notify") => watch.callback = Some(param),
+                (_, "pfn_notify" | "pfn_free_func") => watch.callback = Some(param),
                 (Shape::Address { size: 8 }, "svm_ptr") => watch.addresses.push(param),
                 (Shape::Address { size: 8 }, _) if is_cuda && names.classes.iter().any(|class| class == "copy") => {
                     watch.addresses.push(param)

@@ -7,6 +7,7 @@ use super::object::{self, Object};
 use super::symbols::{COUNT, Symbol};
 use super::{Route, Routes, linker, scope};
 use crate::arch::{self, Frame};
+use crate::room::with_room;
 use crate::{call, thread};
 use std::cell::LazyCell;
 use std::ffi::CString;
@@ -22,7 +23,7 @@ pub unsafe extern "C-unwind" fn bind(bindings: &'static Routes, frame: *mut Fram
     let symbol = Symbol((std::ptr::from_ref(bindings).addr() - BINDINGS.as_ptr().addr()) / size_of::<Routes>());
     // SAFETY: the caller's promise.
     let return_address = unsafe { (*frame).return_address };
-    let route = thread::local().guard.always(|| new_route(symbol, return_address));
+    let route = thread::local().guard.always(|| with_room(|| new_route(symbol, return_address)));
     // Without a route there is no function to call, and no result to make up.
     let route = route.unwrap_or_else(|| std::process::abort());
     // SAFETY: as above.

@@ -4,9 +4,11 @@
 mod native;
 mod python;
 
+use crate::arch::Caller;
 use crate::capture::Capture;
 use crate::guard::Uncancellable;
 use crate::process::Process;
+use crate::room::with_room;
 use crate::route::linker;
 use crate::shared::Shared;
 use crate::thread::Thread;
@@ -21,8 +23,6 @@ use xxhash_rust::xxh3::xxh3_64;
 const MOST_ITEMS: usize = 1 << 17;
 const FEW_FRAMES: usize = 4;
 const MOST_KNOWN: usize = 1 << 14;
-/// For reading debug info and demangling, which recurse further than a small thread's stack allows.
-const SYMBOLIZER_STACK: usize = 4 << 20;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Depth {
@@ -78,19 +78,27 @@ impl Process {
 
     pub fn symbols(&self, module: &Module, offset: u64) -> Vec<Symbol> {
         let _uncancellable = Uncancellable::begin();
-        stacker::grow(SYMBOLIZER_STACK, || self.stacks.symbolizer.lock().0.symbols(module, offset))
+        with_room(|| self.stacks.symbolizer.lock().0.symbols(module, offset))
     }
 }
 
 impl Thread {
     /// The stack of the call's caller.
     pub fn stack(&mut self, capture: &Capture, depth: Depth) -> Option<StackId> {
+        self.stack_of(capture.arguments.caller(), depth)
+    }
+
+    pub fn stack_of(&mut self, caller: Caller, depth: Depth) -> Option<StackId> {
+        with_room(|| self.walk(caller, depth))
+    }
+
+    fn walk(&mut self, caller: Caller, depth: Depth) -> Option<StackId> {
         let (process, unloads) = (self.process, linker::unloads());
         let walker = match &mut self.walker {
             Some(walker) if walker.unloads == unloads => walker,
             stale => stale.insert(Walker::new(process, unloads)),
         };
-        let hash = walker.walk(process, capture, depth);
+        let hash = walker.walk(process, caller, depth);
         walker.known.get(&hash).copied().unwrap_or_else(|| self.describe_stack(hash))
     }
 
@@ -117,14 +125,9 @@ impl Walker {
         Box::new(Walker { unloads, unwinder, python: None, known, native_frames, python_frames, keys })
     }
 
-    /// For a new thread that takes over from one that has exited.
-    pub fn move_to_this_thread(&mut self) {
-        self.unwinder.find_stack();
-    }
-
-    fn walk(&mut self, process: &Process, capture: &Capture, depth: Depth) -> u64 {
+    fn walk(&mut self, process: &Process, caller: Caller, depth: Depth) -> u64 {
         // An interpreter that is loaded later brings a module that is new to some stack.
-        if self.unwinder.walk(process, capture.arguments.caller(), depth, &mut self.native_frames) {
+        if self.unwinder.walk(process, caller, depth, &mut self.native_frames) {
             self.python = self.python.or_else(python::Interpreter::find);
         }
         self.python_frames.clear();

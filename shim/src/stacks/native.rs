@@ -9,7 +9,7 @@ use crate::guard::Uncancellable;
 use crate::process::Process;
 use crate::route::object;
 use crate::shared::Shared;
-use crate::startup;
+use crate::{room, startup};
 use framehop::{CacheNative, ExplicitModuleSectionInfo, FrameAddress, SharedCacheNative, UnwinderNative};
 use gputrace_trace::stack::{Item, Module};
 use std::ffi::OsStr;
@@ -50,7 +50,6 @@ pub struct Unwinder {
     /// Sorted.
     code: Vec<Arc<Code>>,
     cache: CacheNative,
-    stack: Range<u64>,
 }
 
 impl Code {
@@ -123,22 +122,7 @@ impl Modules {
 impl Unwinder {
     pub fn new(modules: &Modules, unloads: u64) -> Unwinder {
         let cache = CacheNative::with_shared(modules.rules.get_or_init(Arc::default).clone());
-        let mut unwinder = Unwinder { unloads, code: Vec::new(), cache, stack: 0..0 };
-        unwinder.find_stack();
-        unwinder
-    }
-
-    pub fn find_stack(&mut self) {
-        let (_uncancellable, mut start, mut size) = (Uncancellable::begin(), std::ptr::null_mut(), 0);
-        // SAFETY: the attributes are plain data, and are used only once the first call has filled them.
-        unsafe {
-            let mut attributes = std::mem::zeroed();
-            if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
-                libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
-                libc::pthread_attr_destroy(&mut attributes);
-            }
-        }
-        self.stack = start as u64..start as u64 + size as u64;
+        Unwinder { unloads, code: Vec::new(), cache }
     }
 
     fn position(&self, address: u64) -> Result<usize, usize> {
@@ -158,7 +142,8 @@ impl Unwinder {
     pub fn walk(&mut self, process: &Process, caller: Caller, depth: Depth, frames: &mut Vec<Frame>) -> bool {
         let (mut registers, mut at, known) = (caller.registers(), 0, self.code.len());
         // A coroutine or a signal handler has a stack of its own, whose extent is not known.
-        let own = if self.stack.contains(&caller.stack) { caller.stack..self.stack.end - 7 } else { 0..0 };
+        let own = room::own_stack();
+        let own = if own.contains(&caller.stack) { caller.stack..own.end - 7 } else { 0..0 };
         // SAFETY: all of the thread's stack above this call is mapped.
         let mut read = |address| unsafe { Memory::trusted_if(own.contains(&address)) }.word(address).ok_or(());
         let mut next = FrameAddress::from_return_address(caller.address);

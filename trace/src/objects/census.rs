@@ -69,8 +69,12 @@ impl Census {
         let (mut origins, mut places) = (Vec::<Origin>::new(), HashMap::new());
         for group in &self.groups {
             let stack = Stack::new(stacks, group.stack);
-            let site = if stack.has_program() { stack.site(ORIGIN_FRAMES) } else { Vec::new() };
             let allocator = stack.caller();
+            let site = match allocator {
+                _ if stack.has_program() => stack.site(ORIGIN_FRAMES),
+                Some(_) => Vec::new(),
+                None => stack.site(1),
+            };
             let lines: Vec<_> = site.iter().map(|frame| frame.position()).collect();
             let key = (lines, allocator, &group.function, group.memory, &group.device, group.abandoned);
             match *places.entry(key).or_insert(origins.len()) {

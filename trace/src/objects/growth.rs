@@ -4,8 +4,11 @@
 
 /// Fewer make no trend.
 const FEWEST: usize = 8;
-/// No pool of events, streams or modules is this large.
+/// So many, made one after another as the work went on, are a leak even if that has stopped.
 const MANY: usize = 1000;
+const MANY_ALLOCATIONS: usize = 10_000;
+/// So many that were never put to any work are no pool.
+const MANY_UNUSED: usize = 256;
 
 /// Of the objects that one call stack has made.
 pub struct History<'a> {
@@ -22,15 +25,23 @@ pub struct History<'a> {
 impl History<'_> {
     /// A pool is filled early, and a ring holds only late objects. A leak has some from every quarter.
     pub fn is_growing(&self) -> bool {
-        let count = self.births.len();
-        let end = if self.is_single_use { self.births.iter().copied().max().unwrap_or(0) } else { self.now };
-        let span = end.saturating_sub(self.start);
-        let mut quarters = [0; 4];
+        let (count, last) = (self.births.len(), self.births.iter().copied().max().unwrap_or(0));
+        let many = match (self.is_single_use, self.is_memory) {
+            (true, _) => FEWEST,
+            (_, true) => MANY_ALLOCATIONS,
+            _ => MANY,
+        };
+        (count >= FEWEST && self.is_spread_up_to(self.now))
+            || (count >= many && self.is_spread_up_to(last))
+            || (count >= MANY_UNUSED && self.now <= self.start)
+    }
+
+    fn is_spread_up_to(&self, end: u64) -> bool {
+        let (span, mut quarters) = (u128::from(end.saturating_sub(self.start)), [0; 4]);
         for birth in self.births {
-            quarters[(birth.saturating_sub(self.start) * 4 / (span + 1)).min(3) as usize] += 1;
+            quarters[(u128::from(birth.saturating_sub(self.start)) * 4 / (span + 1)).min(3) as usize] += 1;
         }
-        let is_spread = quarters.iter().all(|&born| born >= count.div_ceil(16));
-        (count >= FEWEST && is_spread) || (count >= MANY && (!self.is_memory || span == 0))
+        quarters.iter().all(|&born| born >= self.births.len().div_ceil(16))
     }
 }
 
@@ -46,5 +57,7 @@ fn only_what_keeps_growing_is_a_leak() {
     assert!(!grows((984..1000).collect(), 1000, false, true), "a ring of the last events");
     assert!(!grows(vec![0, 40, 70, 99], 100, true, false), "a few");
     assert!(grows((0..20).collect(), 5000, false, true), "the events of an early loop");
-    assert!(grows(vec![0; 5000], 0, true, false), "a loop that does nothing else");
+    assert!(grows(vec![0; 900], 0, true, false), "a loop that does nothing else");
+    assert!(!grows(vec![0; 1024], 5000, false, false), "a large pool of events");
+    assert!(grows((0..50_000).collect(), 500_000, true, false), "a long first phase");
 }

@@ -34,9 +34,9 @@ pub fn render<const JSON: bool>(entry: &Entry, event: &Event, store: &dyn Store,
             out.put(">\n");
         }
         Event::Pause => out.put("the program has paused the live log\n"),
-        Event::Resume { hidden: 0 } => out.put("the program has resumed the live log\n"),
+        Event::Resume { hidden: 0 } => out.put("the live log is resumed\n"),
         Event::Resume { hidden } => {
-            out.line(format_args!("the program has resumed the live log; errors during the pause: {hidden}"))
+            out.line(format_args!("the live log is resumed; errors during the pause: {hidden}"))
         }
         Event::Notice { message } => {
             out.styled(YELLOW, |out| out.put("note: "));

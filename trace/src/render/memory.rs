@@ -106,7 +106,7 @@ fn section<const JSON: bool>(origins: &[Origin], names_devices: bool, out: &mut 
             out.text(format_args!(" on {device}"));
         }
         out.site(site);
-        let own = site.first().and_then(|frame| frame.module.as_deref()).map(file_name);
+        let own = site.first().and_then(|frame| frame.module.as_deref().or(frame.file.as_deref())).map(file_name);
         match allocator {
             Some(allocator) if site.is_empty() => {
                 out.text(format_args!(" in {allocator}, under no line of the program"))

@@ -230,7 +230,8 @@ impl<'a> Stack<'a> {
             let role = |step: &Step<'a>| if package(step) == Some(outermost) { Role::User } else { Role::Library };
             steps.iter_mut().filter(|step| step.role < Role::Driver).for_each(|step| step.role = role(step));
         } else if let Some(nearest) = steps.iter().map(|step| step.role).min() {
-            steps.iter_mut().filter(|step| step.role == nearest).for_each(|step| step.role = Role::User);
+            let most = if nearest == Role::Runtime { 1 } else { usize::MAX };
+            steps.iter_mut().filter(|step| step.role == nearest).take(most).for_each(|step| step.role = Role::User);
         }
         steps
     }

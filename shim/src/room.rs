@@ -1,0 +1,87 @@
+//! Gives gputrace's slow paths a stack of their own where the program's may be too small: in a
+//! small thread, a coroutine or a signal handler. Reading debug info and demangling recurse deeply.
+
+use crate::guard::Uncancellable;
+use crate::sink::mapping;
+use std::cell::Cell;
+use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
+
+const NEEDED: u64 = 1 << 20;
+const SIZE: usize = 2 << 20;
+const GUARD: usize = 64 << 10;
+
+#[derive(Clone, Copy)]
+struct Room {
+    /// The extent of the thread's own stack, once it is known.
+    own: Option<(u64, u64)>,
+    spare: *mut u8,
+    is_in_use: bool,
+}
+
+thread_local! {
+    static ROOM: Cell<Room> = const { Cell::new(Room { own: None, spare: std::ptr::null_mut(), is_in_use: false }) };
+}
+
+/// Empty if it cannot be found.
+pub fn own_stack() -> Range<u64> {
+    let (start, end) = ROOM.get().own.unwrap_or_else(find_own_stack);
+    start..end
+}
+
+#[cold]
+fn find_own_stack() -> (u64, u64) {
+    let (_uncancellable, mut start, mut size) = (Uncancellable::begin(), std::ptr::null_mut(), 0);
+    // SAFETY: the attributes are plain data, and are used only once the first call has filled them.
+    unsafe {
+        let mut attributes = std::mem::zeroed();
+        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+            libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
+            libc::pthread_attr_destroy(&mut attributes);
+        }
+    }
+    let own = (start as u64, start as u64 + size as u64);
+    ROOM.set(Room { own: Some(own), ..ROOM.get() });
+    own
+}
+
+/// Only under the thread's guard.
+#[inline]
+pub fn with_room<T>(work: impl FnOnce() -> T) -> T {
+    let (room, here) = (ROOM.get(), psm::stack_pointer() as u64);
+    if room.is_in_use || room.own.is_some_and(|(start, end)| (start + NEEDED..end).contains(&here)) {
+        return work();
+    }
+    let (mut work, mut result) = (Some(work), None);
+    on_spare_stack(&mut || result = work.take().map(|work| work()));
+    result.expect("it has run")
+}
+
+#[cold]
+fn on_spare_stack(work: &mut dyn FnMut()) {
+    let spare = Some(ROOM.get().spare).filter(|spare| !spare.is_null()).unwrap_or_else(|| {
+        let spare = mapping::anonymous_array::<u8>(GUARD + SIZE);
+        // SAFETY: it is the start of the new mapping.
+        unsafe { libc::mprotect(spare.cast(), GUARD, libc::PROT_NONE) };
+        spare
+    });
+    ROOM.set(Room { spare, is_in_use: true, ..ROOM.get() });
+    let work = || {
+        own_stack();
+        panic::catch_unwind(AssertUnwindSafe(work))
+    };
+    // SAFETY: the stack is this thread's alone, not in use, and aligned to a page. No panic leaves it.
+    let result = unsafe { psm::on_stack(spare.add(GUARD), SIZE, work) };
+    ROOM.set(Room { is_in_use: false, ..ROOM.get() });
+    result.unwrap_or_else(|panic| panic::resume_unwind(panic));
+}
+
+/// For a thread that exits.
+pub fn give_back() {
+    let room = ROOM.get();
+    if !room.spare.is_null() && !room.is_in_use {
+        ROOM.set(Room { spare: std::ptr::null_mut(), ..room });
+        // SAFETY: nothing is on it.
+        unsafe { libc::munmap(room.spare.cast(), GUARD + SIZE) };
+    }
+}
