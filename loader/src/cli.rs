@@ -11,6 +11,7 @@ Examples:
   gputrace run -- ./app                          every call, failure and build
   gputrace run -t errors -- python train.py      failures only
   gputrace run --only %launch,%copy -- ./app     launches and copies
+  gputrace run --check fault -- python train.py  name the kernel that faults
   gputrace run --record rec -- ./app             record now, `gputrace show rec` later
   gputrace run --dump src -- ./app               save its kernels, to edit and use with --replace src";
 
@@ -36,6 +37,14 @@ pub fn command() -> Command {
     let run = Command::new("run")
         .about("Run a program and trace its GPU calls, and those of its children")
         .args(OPTIONS.iter().map(|row| option(row).help(format!("{} [{}]", row.help, row.variable))))
+        .arg(
+            Arg::new("exit-code")
+                .long("exit-code")
+                .value_name("N")
+                .value_parser(value_parser!(u8).range(1..))
+                .overrides_with("exit-code")
+                .help("Exit with N if any process had a real failure that no retry recovered from"),
+        )
         .arg(program)
         .after_help(RUN_EXAMPLES);
     let recording = Arg::new("recording")
@@ -47,12 +56,21 @@ pub fn command() -> Command {
         .about("Print the log from a recording")
         .args(OPTIONS.iter().filter(|row| row.shapes_log).map(option))
         .arg(recording);
+    let doctor = Command::new("doctor").about("Say which CUDA and OpenCL drivers load here, and why the others do not");
+    let operand = |name| Arg::new(name).value_parser(value_parser!(OsString)).required(true);
+    let probe = Command::new("probe").hide(true).args([operand("api"), operand("library")]);
     Command::new("gputrace")
         .version(env!("CARGO_PKG_VERSION"))
         .about("strace for GPU programs: logs the CUDA and OpenCL calls of an unmodified program")
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommands([run, show, Command::new("lib").about("Print the library's path, for LD_PRELOAD=$(gputrace lib)")])
+        .subcommands([
+            run,
+            show,
+            doctor,
+            probe,
+            Command::new("lib").about("Print the library's path, for LD_PRELOAD=$(gputrace lib)"),
+        ])
 }
 
 /// Applies the flags that were given, and lists them. Lists and texts that are given twice are joined; of any

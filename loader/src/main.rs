@@ -4,13 +4,15 @@
 // must inherit both as they were. It also lets `show | head` end quietly.
 #![no_main]
 
+mod aftermath;
 mod child;
 mod cli;
+mod doctor;
 mod library;
 mod run;
 mod show;
 
-use std::ffi::{c_char, c_int};
+use std::ffi::{OsString, c_char, c_int};
 use std::fmt::Display;
 use std::io::Write;
 
@@ -31,6 +33,12 @@ extern "C" fn main(_: c_int, _: *const *const c_char) -> c_int {
     let result = match matches.subcommand() {
         Some(("run", matches)) => run::run(matches),
         Some(("show", matches)) => show::show(matches).map(|()| 0),
+        Some(("doctor", _)) => doctor::doctor(),
+        Some(("probe", matches)) => {
+            let [api, library] =
+                ["api", "library"].map(|name| matches.get_one::<OsString>(name).cloned().unwrap_or_default());
+            doctor::probe::main(&api.to_string_lossy(), &library).map(|()| 0).map_err(Into::into)
+        }
         _ => library::print().map(|()| 0),
     };
     std::process::exit(result.unwrap_or_else(|error| {

@@ -1,6 +1,6 @@
 //! `gputrace run`: starts a program under the library, and adds what only a parent can see.
 
-use crate::{child, cli, library, say};
+use crate::{aftermath, child, cli, library, say};
 use anyhow::{Context, Result, bail};
 use clap::ArgMatches;
 use gputrace_trace::dump::Edits;
@@ -18,7 +18,8 @@ use std::{env, io};
 
 const NO_CALL: &str = "\
 the program made no CUDA or OpenCL call. Likely reasons:
-  - it ended early, or chose its CPU path (no driver found, a CPU-only build, a device setting)
+  - it ended early, or chose its CPU path (no driver found, a CPU-only build, a device setting);
+    `gputrace doctor` checks the drivers
   - the GPU work is done in a process that it did not start: a server, a container, another host
   - it left the work to a child that is still running
   - something on the way cleared LD_PRELOAD: sudo, env -i, a setuid program, a sandbox
@@ -43,6 +44,12 @@ pub fn run(matches: &ArgMatches) -> Result<i32> {
     // Without a temporary folder the program is still traced; only the closing remarks are lost.
     let folder = tempfile::Builder::new().prefix("gputrace-run-").tempdir().ok();
     let run = folder.as_ref().map(|folder| Run { start_unix_ns: unix_ns(), folder: folder.path().into() });
+    let exit_code = matches.get_one::<u8>("exit-code");
+    let failures = exit_code.map(|_| {
+        let folder = run.as_ref().context("--exit-code: there is no temporary folder")?.failures_folder();
+        fs::create_dir(&folder).with_context(|| format!("--exit-code: cannot make {folder:?}")).map(|()| folder)
+    });
+    let failures = failures.transpose()?;
     if let Some(run) = &run {
         export(run::VARIABLE, run.to_value());
         settings.output.descriptor().inspect(|&fd| share_stream(run, fd));
@@ -59,8 +66,11 @@ pub fn run(matches: &ArgMatches) -> Result<i32> {
         save_symbols(&run, &settings);
         conclude(&run, &settings, edits, status);
     }
+    let has_failed = failures.and_then(|folder| fs::read_dir(folder).ok()?.next()).is_some();
     drop(folder);
-    Ok(child::end_like(status))
+    Ok(exit_code
+        .filter(|_| has_failed && status.signal().is_none())
+        .map_or_else(|| child::end_like(status), |&code| code.into()))
 }
 
 /// Checks the flags and variables, and hands them to the program's library as variables.
@@ -81,6 +91,9 @@ fn configure(matches: &ArgMatches) -> Result<Settings> {
         say("--only and --skip pick what the topic `calls` prints, and that topic is off");
     }
 
+    if (!settings.kernels.is_empty() || settings.launches.is_some()) && !settings.checks.sync {
+        say("--kernel and --launches pick the launches for --check sync, and that is off");
+    }
     if settings.stacks.is_some() && !settings.wants(Topic::Calls) {
         say("--stacks adds to what the topic `calls` prints, and that topic is off");
     }
@@ -155,11 +168,8 @@ fn conclude(run: &Run, settings: &Settings, edits: Option<Edits>, status: ExitSt
     if let Ok(line) = fs::read(run.buried_failure_file()) {
         remark(&format!("the first failure, again:\n{}", String::from_utf8_lossy(&line).trim_end()));
     }
-    if matches!(status.signal(), Some(libc::SIGSEGV | libc::SIGBUS | libc::SIGABRT | libc::SIGILL | libc::SIGFPE)) {
-        let how = if settings.record.is_some() { "`gputrace show`" } else { "--record, and then `gputrace show`," };
-        remark(&format!(
-            "the program crashed ({status}). The log has only calls that returned; {how} gives any that did not"
-        ));
+    if settings.topics().has(Topic::Errors) {
+        aftermath::describe(run, settings, status).iter().for_each(|process| remark(process));
     }
 }
 

@@ -38,8 +38,13 @@ extern "C" fn conclude(_: *mut c_void) {
             builds::report_unused_edits(thread);
         }
         thread.resume();
+        thread.report_leaks(0);
         if thread.settings().wants(Topic::Mem) {
             thread.take_census(None);
+        }
+        thread.report_tallies();
+        if let Some(Ok(files)) = thread.process.files() {
+            files.mark_exit();
         }
     });
 }

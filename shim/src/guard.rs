@@ -26,6 +26,16 @@ impl Guard {
         if self.inside.get() | PANICKED.load(Relaxed) { None } else { self.always(work) }
     }
 
+    pub fn is_held(&self) -> bool {
+        self.inside.get()
+    }
+
+    /// # Safety
+    /// The work that it is held for must never go on.
+    pub unsafe fn leave(&self) {
+        self.inside.set(false);
+    }
+
     /// Runs `work` even then: for what the program cannot go on without.
     #[inline(always)]
     pub fn always<T>(&self, work: impl FnOnce() -> T) -> Option<T> {

@@ -4,6 +4,7 @@
 //! untraced. [`call`] forwards it there, [`capture`] turns it into a record, and the thread's
 //! [`sink`]s keep or print that. [`hooks`] add what is particular to a few calls, and
 //! keep track of [`builds`] and [`kernels`]. [`objects`] knows what is alive, and [`stacks`] who made it.
+//! [`pending`] knows what is running, and [`failures`] what has gone wrong, for which [`causes`] finds reasons.
 //!
 //! State is never destroyed: drivers are called from exit handlers and thread-local destructors.
 
@@ -11,13 +12,16 @@ mod arch;
 mod builds;
 mod call;
 mod capture;
+mod causes;
 mod clock;
 mod driver;
 mod exit;
+mod failures;
 mod guard;
 mod hooks;
 mod kernels;
 mod objects;
+mod pending;
 mod process;
 mod requests;
 mod room;

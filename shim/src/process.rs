@@ -2,17 +2,21 @@
 //! locks alone.
 
 use crate::builds::Builds;
+use crate::failures::Failures;
 use crate::guard::Uncancellable;
 use crate::kernels::Kernels;
 use crate::objects::Objects;
+use crate::pending::Pending;
 use crate::shared::Shared;
 use crate::sink::{Output, Recorder, mapping};
 use crate::stacks::Stacks;
 use crate::thread::Thread;
 use crate::tracer::{self, Tracer};
 use crate::{hooks, startup};
+use gputrace_api::Library;
 use gputrace_trace::event::{Event, ProcessInfo};
 use gputrace_trace::recording::{KERNELS, STACKS};
+use gputrace_trace::stack::StackId;
 use once_cell::race::OnceRef;
 use std::collections::HashSet;
 use std::ffi::CStr;
@@ -29,6 +33,10 @@ pub struct Process {
     pub hooks: hooks::State,
     pub objects: Objects,
     pub stacks: Stacks,
+    pub pending: Pending,
+    pub failures: Failures,
+    /// When it made its first GPU call.
+    pub born_ns: u128,
     /// The program has paused the live log, which has left out so many errors.
     pub is_paused: AtomicBool,
     pub hidden_errors: AtomicU64,
@@ -102,6 +110,9 @@ impl Process {
             hooks: Default::default(),
             objects: Default::default(),
             stacks: Default::default(),
+            pending: Default::default(),
+            failures: Default::default(),
+            born_ns: std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos(),
             is_paused: AtomicBool::new(false),
             hidden_errors: AtomicU64::new(0),
             spare_threads: Default::default(),
@@ -123,17 +134,27 @@ impl Process {
         self.info.pid != self.tracer.first_pid
     }
 
+    /// The process and the stack that started the API, if this is a forked child of theirs.
+    pub fn forked_after(&self, library: Library) -> Option<(u32, Option<StackId>)> {
+        self.tracer.starts[library as usize].get().copied().filter(|start| start.0 != self.info.pid)
+    }
+
     pub fn recorder(&self) -> Option<Result<&Recorder, &io::Error>> {
+        self.tracer.settings.record.as_ref().and_then(|_| self.files())
+    }
+
+    /// The recording, or else what shows `run` the calls in progress.
+    pub fn files(&self) -> Option<Result<&Recorder, &io::Error>> {
         let settings = &self.tracer.settings;
-        let folder = settings.record.as_ref()?;
+        let folder = self.tracer.folder.as_ref()?;
         let run = settings.run.as_ref().map(|run| run.start_unix_ns);
         let start = || {
-            let recorder = Recorder::start(folder, &self.info, run)?;
+            let recorder = Recorder::start(folder, &self.info, run, settings.record.is_some())?;
             // A forked child still has its parent's kernels and stacks.
             for (id, kernel) in &self.tracer.descriptions {
                 recorder.describe(KERNELS, id as u32, &kernel.description)?;
             }
-            for (at, node) in &self.tracer.items {
+            for (at, node) in self.tracer.items.iter().filter(|_| recorder.keeps_records) {
                 recorder.describe(STACKS, at as u32 + 1, &node.item)?;
             }
             Ok(recorder)

@@ -3,15 +3,18 @@
 use crate::call::Enclosing;
 use crate::capture::memory::Pages;
 use crate::driver::{Driver, Finds, Remembered};
+use crate::failures::Recent;
 use crate::guard::{Guard, Uncancellable};
 use crate::objects::Tracker;
+use crate::pending::Launcher;
 use crate::process::{self, Process};
 use crate::requests::Ranges;
 use crate::room::{self, with_room};
 use crate::sink::Lane;
 use crate::stacks::Walker;
 use crate::{arch, startup};
-use gputrace_trace::event::{Build, Event};
+use gputrace_trace::event::Event;
+use gputrace_trace::explain::builds::Code;
 use gputrace_trace::kernel::{Kernel, KernelId};
 use gputrace_trace::objects::Change;
 use gputrace_trace::options::{Settings, Topic};
@@ -71,7 +74,7 @@ impl Local {
             thread.tid = libc::syscall(libc::SYS_gettid) as u32;
             libc::pthread_setspecific(exit_key(), ptr::dangling());
         }
-        (thread.pages, thread.ranges) = Default::default();
+        (thread.pages, thread.ranges, thread.recent) = Default::default();
         thread.anchor(arch::ticks());
         process.announce(thread);
         thread.report_lane_failure();
@@ -115,8 +118,12 @@ pub struct Thread {
     pub walker: Option<Box<Walker>>,
     pub pages: Pages,
     pub ranges: Ranges,
+    pub launcher: Launcher,
+    pub recent: Recent,
+    /// What the driver has just refused to load.
+    pub refused_image: Option<Code>,
     finds: Finds,
-    tid: u32,
+    pub tid: u32,
     anchor_due: Ticks,
 }
 
@@ -130,10 +137,24 @@ pub type Blob<'a> = (BlobId, &'a [u8]);
 
 impl Thread {
     fn new(process: &'static Process) -> Thread {
-        let lane = Lane::new(process.info.pid, process.recorder().and_then(Result::ok));
+        let lane = Lane::new(process.info.pid, process.files().and_then(Result::ok));
         let printer = Printer { process, lines: Vec::new() };
-        let (tracker, walker, pages, ranges, finds) = Default::default();
-        Thread { process, lane, printer, tracker, walker, pages, ranges, finds, tid: 0, anchor_due: Ticks(0) }
+        let (tracker, walker, pages, ranges, finds, launcher, recent, refused_image) = Default::default();
+        Thread {
+            process,
+            lane,
+            printer,
+            tracker,
+            walker,
+            pages,
+            ranges,
+            finds,
+            launcher,
+            recent,
+            refused_image,
+            tid: 0,
+            anchor_due: Ticks(0),
+        }
     }
 
     pub fn remembered(&mut self, driver: Driver) -> Remembered<'_> {
@@ -177,7 +198,7 @@ impl Thread {
     }
 
     pub fn event(&mut self, event: &Event, blobs: &[Blob]) {
-        let is_error = matches!(event, Event::Finding(_) | Event::Build(Build { succeeded: false, .. }));
+        let is_error = matches!(event, Event::Finding(_) | Event::Error(_));
         let is_asked_for = matches!(event, Event::Notice { .. } | Event::Message { .. } | Event::Memory(_));
         let is_printed =
             self.process.tracer.log.prints_event(event) && (is_asked_for || !self.printer.is_paused(is_error));
@@ -194,9 +215,12 @@ impl Thread {
         let now = arch::ticks();
         self.prepare(now);
         self.lane.event(now, &json);
+        // A large one has emptied the buffer, which must start with an anchor.
+        if self.lane.is_empty() {
+            self.anchor_due = Ticks(0);
+        }
         if is_printed {
-            let is_failure = matches!(event, Event::Finding(_));
-            self.printer.print(&self.lane.cursor.entry(self.lane.cursor.ticks, Body::Event(&json)), blobs, is_failure);
+            self.printer.print(&self.lane.cursor.entry(self.lane.cursor.ticks, Body::Event(&json)), blobs, is_error);
         }
         self.report_lane_failure();
     }
@@ -267,7 +291,7 @@ impl Store for Live<'_> {
 
 impl Stacks for Live<'_> {
     fn node(&self, id: ItemId) -> Option<&Node> {
-        self.process.tracer.items.get(id.get() as usize - 1)
+        self.process.node(id)
     }
 
     fn symbols(&self, module: &Module, offset: u64) -> Vec<Symbol> {

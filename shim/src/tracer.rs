@@ -1,16 +1,24 @@
 //! What is worked out once from the settings and the API table. A forked child shares it.
 
 use crate::capture::{self, Setter, Steps};
+use crate::failures::Faults;
 use crate::hooks::{self, Hook};
 use crate::objects::{self, Device, Handles, Kinds, Watch};
+use crate::pending::Work;
 use crate::{arch, guard, sink, startup};
 use gputrace_api::{Api, Flow, Function, FunctionId, KindId, Length, Library, Member, Shape, Status};
 use gputrace_trace::kernel::Kernel;
 use gputrace_trace::options::{Settings, Topic};
 use gputrace_trace::render::Log;
+use gputrace_trace::run::Run;
 use gputrace_trace::stack::Node;
+use gputrace_trace::stack::StackId;
 use gputrace_trace::table;
 use once_cell::race::OnceBox;
+use std::borrow::Cow;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
 
 pub struct Tracer {
     pub settings: Settings,
@@ -22,6 +30,16 @@ pub struct Tracer {
     /// The process that made it.
     pub first_pid: u32,
     pub logs_memory: bool,
+    /// It matters which work waits for a user event.
+    pub follows_gates: bool,
+    /// Where each process keeps its files, and where it says that it has had a real failure.
+    pub folder: Option<PathBuf>,
+    pub failures_folder: Option<PathBuf>,
+    /// By library: the first process to start it, with the stack.
+    pub starts: [OnceBox<(u32, Option<StackId>)>; 4],
+    /// The modules that hold a CUDA runtime.
+    pub runtimes: boxcar::Vec<Range<usize>>,
+    is_idle: bool,
     pub handles: Handles,
     pub kinds: Kinds,
     pub devices: boxcar::Vec<Device>,
@@ -43,6 +61,14 @@ pub struct Plan {
     pub is_printed: bool,
     /// Even a successful call is captured: it is logged, names handles, or has a hook.
     pub is_captured: bool,
+    /// Its arguments are shown while it is in progress. Otherwise only its name is.
+    pub shows_arguments: bool,
+    /// There is more to do before it, and after it, than its record.
+    pub is_prepared: bool,
+    pub is_eventful: bool,
+    /// `--check` applies to it.
+    pub is_checked: bool,
+    pub is_query: bool,
     /// The parameter whose pointee the call overwrites.
     pub inout: Option<&'static Member>,
     /// OpenCL's wait list with its count, and the output event, which programs point into the list.
@@ -55,6 +81,8 @@ pub struct Plan {
     /// `--stacks` picks it.
     pub takes_stack: bool,
     pub watch: Watch,
+    pub work: Option<Work>,
+    pub faults: Faults,
     pub setter: Option<Setter>,
     pub hook: Option<Hook>,
 }
@@ -74,18 +102,39 @@ impl Tracer {
         let stack_words: Vec<_> =
             api.functions.iter_mut().map(|function| arch::place_params(&mut function.params)).collect();
         let api: &Api = Box::leak(Box::new(api));
+        let counters = Vec::from_iter(settings.fail.iter().map(|_| AtomicU64::new(0))).leak();
         let kinds = Kinds::new(&api.functions);
         let plan = |(id, (function, stack_words)): (FunctionId, (&'static Function, usize))| {
             let hook = hooks::find(function, &settings);
             let is_logged = settings.record.is_some() || log.prints_calls_of(id);
             let names = &table::dictionary().functions[usize::from(id)];
+            let (watch, work) = (Watch::new(function, names, &kinds), Work::new(function, names, api));
+            let faults = Faults::new(function, names, &settings, counters);
+            let takes_stack = is_logged && settings.stacks.as_ref().is_some_and(|stacks| stacks.matches(names));
+            let is_checked =
+                work.as_ref().is_some_and(Work::is_launch) && (settings.checks.fault || settings.checks.sync);
+            let is_captured = is_logged || is_checked || hook.is_some() || capture::names_handles(api, function);
+            let is_prepared = watch.releases
+                || work.is_some()
+                || faults.may_inject()
+                || settings.hang.is_some()
+                || matches!(hook, Some(Hook::Around(_)));
             Plan {
                 id,
                 function,
                 stack_words,
                 steps: Steps::new(function),
                 is_printed: log.prints_calls_of(id),
-                is_captured: is_logged || hook.is_some() || capture::names_handles(api, function),
+                is_captured,
+                shows_arguments: is_captured || settings.hang.is_some() || (settings.run.is_some() && watch.is_work),
+                is_prepared,
+                is_eventful: is_prepared || takes_stack || hook.is_some() || function.role.is_some(),
+                is_checked,
+                is_query: names.classes.iter().any(|class| class == "query"),
+                takes_stack,
+                watch,
+                work,
+                faults,
                 inout: function.params.iter().find(|param| flow(param) == Some(Flow::InOut)),
                 events: match function.logged_params() {
                     [.., count, list, event] if list.name == "event_wait_list" => Some([count, list, event]),
@@ -93,8 +142,6 @@ impl Tracer {
                 },
                 filled: filled(function),
                 status_param: function.params.last().filter(|_| function.status == Status::LastParam),
-                takes_stack: is_logged && settings.stacks.as_ref().is_some_and(|stacks| stacks.matches(names)),
-                watch: Watch::new(function, names, &kinds),
                 setter: Setter::new(function),
                 hook,
             }
@@ -107,6 +154,12 @@ impl Tracer {
         let (handles, descriptions) = (Handles::new(), boxcar::Vec::new());
         Tracer {
             first_pid: std::process::id(),
+            follows_gates: settings.hang.is_some() || settings.checks.sync,
+            folder: settings.record.clone().or(settings.run.as_ref().map(Run::board_folder)),
+            failures_folder: settings.run.as_ref().map(Run::failures_folder).filter(|folder| folder.is_dir()),
+            starts: Default::default(),
+            runtimes: boxcar::Vec::new(),
+            is_idle: settings.is_idle() && problems.is_empty(),
             logs_memory: settings.wants(Topic::Mem),
             kinds,
             devices: boxcar::Vec::new(),
@@ -137,7 +190,15 @@ impl Tracer {
 
     /// Nothing is asked for, so calls go straight to the driver.
     pub fn is_idle(&self) -> bool {
-        self.settings.is_idle() && self.problems.is_empty()
+        self.is_idle
+    }
+}
+
+impl Plan {
+    pub fn status_name(&self, code: i32) -> Cow<'static, str> {
+        let dictionary = table::dictionary();
+        let statuses = &dictionary.sets[usize::from(dictionary.functions[usize::from(self.id)].status)];
+        statuses.name(code.into()).map_or_else(|| code.to_string().into(), Cow::Borrowed)
     }
 }
 

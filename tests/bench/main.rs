@@ -31,6 +31,7 @@ const OPENCL: &[Case] = &[
     case("clGetKernelInfo", "./app query", 1, 10_000_000),
     case("clEnqueueNDRangeKernel", "./app launch", 1, 100_000),
     case("making and releasing a kernel", "./app kernel", 1, 100_000),
+    case("a failing call, repeated", "./app failure", 1, 300_000),
     case("making and releasing an event", "./app event", 1, 1_000_000),
     case("allocating and freeing a buffer, from C", "./app buffer", 1, 1_000_000),
     case("allocating and freeing a buffer, from C, 2 threads", "./app buffer", 2, 1_000_000),

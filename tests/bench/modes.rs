@@ -54,5 +54,9 @@ pub fn for_opencl(sandbox: &Sandbox) -> Vec<Mode> {
 
 pub fn for_cuda() -> Vec<Mode> {
     let peers = [mode("CUPTI, empty callback", "PEER=callback", 1), mode("CUPTI, driver activity", "PEER=activity", 1)];
-    own().into_iter().chain(peers).collect()
+    let checks = [
+        mode("gputrace --check fault", "\"$GPUTRACE\" run -t errors --check fault --", 1),
+        mode("CUDA_LAUNCH_BLOCKING=1", "CUDA_LAUNCH_BLOCKING=1", 2),
+    ];
+    own().into_iter().chain(peers).chain(checks).collect()
 }

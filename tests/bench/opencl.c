@@ -30,6 +30,7 @@ static void *work(void *result) {
     if (IS("kernel")) TIME(count, OK(clReleaseKernel(clCreateKernel(program, "set", NULL))))
     if (IS("buffer")) TIME(count, OK(clReleaseMemObject(clCreateBuffer(context, 0, 4096, NULL, NULL))))
     if (IS("event")) TIME(count, OK(clReleaseEvent(clCreateUserEvent(context, NULL))))
+    if (IS("failure")) TIME(count, CHECK(clSetKernelArg(kernel, 1, 1, &value)))
     if (IS("deep")) TIME(count, allocate_below(50))
     if (IS("build")) TIME(count, OK(clReleaseProgram(build(source))))
     /* Behind a closed gate, so that the device's threads do not compete for the cores. */

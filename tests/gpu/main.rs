@@ -12,6 +12,8 @@ macro_rules! gpu_tests {
     )*};
 }
 
+mod failures;
+
 fn launches(log: &Log) -> usize {
     log.calls("cuLaunchKernel").len() + log.calls("cuLaunchCooperativeKernel").len()
 }
@@ -225,7 +227,7 @@ gpu_tests!(
             sandbox.nvcc("gpu/leaks.cu", &format!("-g -cudart {runtime}"));
             for ending in ["exit", "reset"] {
                 let log = sandbox.trace_unchanged(&["./app", ending], &[]);
-                assert!(log.of_type("finding").is_empty() && log.of_type("error").is_empty());
+                assert!(log.errors().is_empty());
                 for (marker, bytes) in [("buffers", 50_000), ("events", 0), ("streams", 0)] {
                     let group = objects::group_at(log.memory_at_exit(), "gpu/leaks.cu", marker);
                     assert!(group["count"] == 50 && group["bytes"] == bytes && group["growing"] == true, "{group}");

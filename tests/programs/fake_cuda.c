@@ -14,7 +14,10 @@ static uintptr_t objects = 0x1000;
 static void *context = (void *)0x700;
 static int create(void **handle) { return *handle = (void *)__atomic_add_fetch(&objects, 64, __ATOMIC_RELAXED), 0; }
 
-int cuInit(unsigned flags) { return flags ? 1 : 0; }
+static void (*log_callback)(void *, int, const char *, size_t);
+int cuLogsRegisterCallback(void *callback) { return log_callback = callback, 0; }
+void fake_say(const char *text) { log_callback ? log_callback(NULL, 0, text, strlen(text)) : (void)0; }
+int cuInit(unsigned flags) { return flags ? 1 : getenv("INIT_STATUS") ? atoi(getenv("INIT_STATUS")) : 0; }
 int cuDriverGetVersion(int *version) { return *version = WHO, 0; }
 int cuCtxGetDevice(int *device) { return *device = context == (void *)0x700, 0; }
 int cuCtxGetDevice_v2(int *device, void *context) { return *device = 2, 0; }
@@ -29,6 +32,7 @@ int cuGraphAddNode_v2(void **node) { return create(node); }
 /* It saves the start of each image if asked to, and has a JIT that knows one error. */
 static int load(void **module, const char *image, unsigned count, int *options, void **values) {
     if (getenv("SAVE_LOADED")) fwrite(image, 1, image[1] == 'E' ? 2500 : strlen(image), fopen("loaded", "w"));
+    if (getenv("LOAD_STATUS")) return atoi(getenv("LOAD_STATUS"));
     if (!count || !strstr(image, "oops")) return create(module);
     for (unsigned i = 0; i < count; i++)
         if (options[i] == 5) values[i + 1] = (void *)(long)sprintf(values[i], "ptxas application ptx input, line 4; error : oops");
@@ -74,14 +78,17 @@ int cuArray3DCreate_v2(void **array) { return create(array); }
 int cuMemFree_v2(uint64_t pointer) { return getenv("REFUSE_FREE") ? 700 : 0; }
 int cuPointerGetAttribute(void *value, int attribute) { return 1; }
 int cuCtxCreate_v4(void **made) { return create(made), context = *made, 0; }
+int cuCtxSetCurrent(void *current) { return context = current, 0; }
+int cuCtxEnablePeerAccess(void) { return 0; }
+int cuMemsetD32_v2(void) { return fake_say("too far"), fake_say("Returning 1 from cuMemsetD32_v2"), 1; }
 int cuCtxGetCurrent(void **current) { return *current = context, 0; }
-int cuDevicePrimaryCtxRetain(void **primary) { return *primary = context = (void *)0x780, 0; }
+int cuDevicePrimaryCtxRetain(void **primary, int device) { return *primary = (void *)(device ? 0x700L : 0x780L), 0; }
 
 #define ACCEPT(name) int name(void) { return 0; }
 ACCEPT(cuEventRecord) ACCEPT(cuLaunchKernelEx) ACCEPT(cuMemcpy2D_v2) ACCEPT(cuMemAdvise_v2)
 ACCEPT(cuGraphLaunch) ACCEPT(cuGraphChildGraphNodeGetGraph) ACCEPT(cuModuleUnload) ACCEPT(cuLaunchKernel) ACCEPT(cuLaunchCooperativeKernel) ACCEPT(cuMemSetAccess) ACCEPT(cuStreamBatchMemOp_v2) ACCEPT(cuTexRefSetMipmapLevelClamp)
 ACCEPT(cuMemFreeAsync) ACCEPT(cuMemFreeHost) ACCEPT(cuMemAddressFree) ACCEPT(cuMemMap) ACCEPT(cuMemUnmap) ACCEPT(cuMemRelease) ACCEPT(cuArrayDestroy)
-ACCEPT(cuCtxSetCurrent) ACCEPT(cuMemcpyDtoD_v2) ACCEPT(cuCtxDestroy_v2) ACCEPT(cuDevicePrimaryCtxReset_v2) ACCEPT(cuStreamDestroy_v2) ACCEPT(cuStreamSynchronize)
+ACCEPT(cuMemcpyDtoD_v2) ACCEPT(cuCtxDestroy_v2) ACCEPT(cuDevicePrimaryCtxReset_v2) ACCEPT(cuStreamDestroy_v2) ACCEPT(cuStreamSynchronize)
 #define REFUSE(name) int name(void) { return 1; }
 REFUSE(cuMemcpy3D_v2) REFUSE(cuModuleLoad) REFUSE(cuGraphicsMapResources) REFUSE(cuMemGetInfo_v2)
 

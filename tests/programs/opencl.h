@@ -11,7 +11,7 @@ static inline void open_device(void) {
     OK(clGetPlatformIDs(1, &platform, NULL));
     OK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
     cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)platform, 0};
-    context = clCreateContext(properties, 1, &device, NULL, NULL, &error);
+    context = clCreateContext(properties, 1, &device, NULL, NULL, &error); // context
     OK(error);
 }
 

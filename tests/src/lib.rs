@@ -1,5 +1,6 @@
 //! Builds small programs and runs them under gputrace, for the tests and the benchmark.
 
+pub mod failures;
 mod log;
 pub mod objects;
 mod sandbox;

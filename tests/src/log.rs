@@ -24,6 +24,11 @@ impl Log {
         calls.filter(|call| call["function"].as_str().unwrap().starts_with(prefix)).collect()
     }
 
+    /// Failures and findings, in their order.
+    pub fn errors(&self) -> Vec<&Value> {
+        self.0.iter().filter(|entry| entry["type"] == "error" || entry["type"] == "finding").collect()
+    }
+
     /// The table at exit, of the one process that has one.
     #[track_caller]
     pub fn memory_at_exit(&self) -> &Value {
@@ -32,10 +37,14 @@ impl Log {
         tables[0]
     }
 
-    /// Checks that nothing is said to be misused or to leak.
+    /// Checks that nothing is said to fail, to be misused or to leak.
     #[track_caller]
     pub fn assert_no_false_report(&self) {
-        assert_eq!(self.of_type("finding").first().map(|finding| &finding["message"]), None);
+        let first = self
+            .errors()
+            .first()
+            .map(|error| [&error["function"], &error["result"], &error["message"], &error["site"]]);
+        assert_eq!(first, None);
         let groups = self.of_type("memory").into_iter().flat_map(|table| table["groups"].as_array().unwrap());
         let leaks = groups.filter(|group| group["growing"] == true);
         assert_eq!(

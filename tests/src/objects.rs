@@ -1,13 +1,10 @@
 //! Checks of the memory table and of findings, which hold on the fake driver and on a GPU alike.
 
-use crate::{Log, Sandbox, line_of};
+use crate::failures::{assert_lines, is_at};
+use crate::{Log, Sandbox};
 use serde_json::{Value, json};
 
 const PROGRAM: &str = "programs/cuda_memory.c";
-
-fn is_at(frame: &Value, program: &str, marker: &str) -> bool {
-    frame["file"].as_str().is_some_and(|file| file.ends_with(program)) && frame["line"] == line_of(program, marker)
-}
 
 /// The first of a table's groups that was made at the marked line.
 #[track_caller]
@@ -24,10 +21,7 @@ pub fn group_at<'a>(table: &'a Value, program: &str, marker: &str) -> &'a Value 
 pub fn assert_finding<'a>(log: &'a Log, program: &str, kind: &str, markers: [&str; 3]) -> &'a str {
     let findings = log.of_type("finding");
     assert!(findings.len() == 1 && findings[0]["kind"] == kind, "{markers:?}: {}", json!(findings));
-    for (site, marker) in ["site", "made_site", "released_site"].into_iter().zip(markers) {
-        let frame = &findings[0][site];
-        assert!(if marker.is_empty() { frame.is_null() } else { is_at(frame, program, marker) }, "{marker}: {frame}");
-    }
+    assert_lines(findings[0], program, &Vec::from_iter(markers.into_iter().filter(|marker| !marker.is_empty())));
     findings[0]["message"].as_str().unwrap()
 }
 
@@ -63,7 +57,7 @@ pub fn check_cuda_misuse(sandbox: &Sandbox) {
     for (scenario, kind, markers, words) in [
         ("twice", "double_release", ["twice", "made", "released"], "buf#1 (1 MiB), which was released already"),
         ("copy", "use_after_release", ["copy", "made", "released"], "is given buf#1 (1 MiB)"),
-        ("launch", "use_after_release", ["launch", "made", "released"], "launches k with argument 0"),
+        ("launch", "use_after_release", ["launch", "made", "released"], "launches `k` with argument 0"),
         ("inside", "bad_free", ["inside", "made", ""], "256 bytes into buf#1"),
         ("wrong", "bad_free", ["wrong", "made", ""], "device memory; cuMemFree can"),
         ("never", "bad_free", ["never", "", ""], "in no live allocation"),

@@ -111,11 +111,13 @@ impl Release<'_> {
     }
 }
 
-/// To get a build's log, gputrace puts its own callback in front, or adds buffers. `builds.rs` and the
+/// To get a build's or the driver's log, gputrace puts its own callback in front, or adds buffers. `builds.rs` and the
 /// GPU checks show that the program still gets what it asked for.
 fn is_added_to(function: &str, param: &str) -> bool {
     match gputrace_api::family(function) {
         "clBuildProgram" | "clCompileProgram" | "clLinkProgram" => matches!(param, "pfn_notify" | "user_data"),
+        "clCreateContext" | "clCreateContextFromType" => matches!(param, "pfn_notify" | "user_data"),
+        "cuLogsRegisterCallback" => matches!(param, "callbackFunc" | "userData"),
         "cuLinkCreate" => param != "stateOut",
         _ => false,
     }

@@ -72,7 +72,7 @@ fn a_buried_failure_is_repeated_at_the_end() {
     let buried = sandbox.gputrace("run -- ./app fail-first 100").ok().stderr;
     let repeated = buried.rsplit(error).next().unwrap();
     assert!(
-        repeated.starts_with("    at   app+0x") && repeated.lines().count() == 1 && buried.matches(error).count() == 2,
+        repeated.starts_with("    at   app+0x") && repeated.lines().count() == 2 && buried.matches(error).count() == 2,
         "{buried}"
     );
     assert_eq!(sandbox.gputrace("run -- ./app fail-first 2").ok().stderr.matches(error).count(), 1);

@@ -2,11 +2,14 @@
 
 mod abi;
 mod builds;
+mod doctor;
+mod failures;
 mod images;
 mod launcher;
 mod log;
 mod memory;
 mod misuse;
+mod reactions;
 mod real_programs;
 mod recording;
 mod replace;

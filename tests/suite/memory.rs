@@ -68,7 +68,7 @@ fn every_kind_of_cuda_memory_is_counted() {
 #[test]
 fn a_free_that_the_driver_refuses_frees_nothing() {
     let log = Sandbox::with_both("cuda_memory").log_of("-t errors,mem", &["env", "REFUSE_FREE=1", "./app", "twice"]);
-    assert!(log.of_type("finding").is_empty() && log.of_type("free").is_empty() && log.of_type("error").len() == 2);
+    assert!(log.of_type("finding").is_empty() && log.of_type("free").is_empty() && log.of_type("error").len() == 1);
     assert_eq!(group_at(log.memory_at_exit(), "programs/cuda_memory.c", "made")["bytes"], 1 << 20);
 }
 

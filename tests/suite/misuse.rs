@@ -7,7 +7,7 @@ use serde_json::json;
 #[test]
 fn opencl_misuse_is_reported_before_the_call() {
     let sandbox = Sandbox::with_both("misuse");
-    let argument = "launches fill with argument 0 \"out\" set to mem#1 (4 KiB), which was released";
+    let argument = "launches `fill` with argument 0 (`int* out`) set to mem#1 (4 KiB), which was released";
     for (scenario, kind, markers, words) in [
         ("use", "use_after_release", ["use", "made", "released"], "clEnqueueReadBuffer is given mem#1 (4 KiB)"),
         ("set", "use_after_release", ["set", "made", "released"], "clSetKernelArg is given mem#1"),

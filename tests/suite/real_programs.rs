@@ -14,6 +14,7 @@ fn launches(log: &Log) -> usize {
 #[test]
 fn clinfo() {
     let log = Sandbox::default().trace_unchanged_by(&["clinfo"], &[], without_measurements);
+    log.assert_no_false_report();
     assert!(log.calls("clGetDeviceInfo").len() > 100 && !log.of_type("source").is_empty());
 }
 

@@ -46,7 +46,10 @@ fn short_lived_threads_share_a_lane_and_may_call_from_destructors() {
     let sandbox = Sandbox::with_fake_cuda("lives");
     sandbox.gputrace("run --record rec -- ./app short-lived 2").ok();
     assert_eq!(numbers(&shown(&sandbox)).iter().filter(|numbers| **numbers == [0, 1, u64::MAX]).count(), 500);
-    assert_eq!(sandbox.list(process_folder(&sandbox).to_str().unwrap()), ["lane-0", "lane-1", "lost", "process.json"]);
+    assert_eq!(
+        sandbox.list(process_folder(&sandbox).to_str().unwrap()),
+        ["exited", "lane-0", "lane-1", "lost", "process.json"]
+    );
 }
 
 #[test]

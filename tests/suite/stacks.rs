@@ -28,7 +28,7 @@ fn users_lines() -> String {
     from /\S+/layers.cpp:{forward} in net::Layer<float>::forward
     from /\S+/layers.cpp:{lambda} in .+
     from \d frames in app
-    from /\S+/layers.cpp:{main} in main\n(\d|$)"
+    from /\S+/layers.cpp:{main} in main\n  meaning"
     )
 }
 
@@ -49,7 +49,7 @@ fn less_debug_info_gives_less_detail() {
     let log = log_after("objcopy --only-keep-debug app app.debug && objcopy -g app");
     assert_holds(&log, r"at   app\+0x[0-9a-f]+ in net::Layer<float>::forward\n");
     let log = log_after("strip app");
-    assert_holds(&log, r"at   app\+0x[0-9a-f]+\n(    from app\+0x[0-9a-f]+\n){2}$");
+    assert_holds(&log, r"at   app\+0x[0-9a-f]+\n(    from app\+0x[0-9a-f]+\n){2}  meaning");
     let offset = &Regex::new(r"app\+(\w+)").unwrap().captures(&log).unwrap()[1];
     let found = sandbox.command(&["addr2line", "-e", "app.debug", offset]).ok().stdout;
     assert!(found.contains(&format!("layers.cpp:{}", line_of(LAYERS, "inlined"))), "{found}");

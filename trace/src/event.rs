@@ -1,6 +1,7 @@
 //! All that the log holds besides calls. Events are rare, so a record stores one as JSON.
 
-use crate::objects::{Census, Finding};
+use crate::explain::{Failure, Finding, Tally};
+use crate::objects::Census;
 use crate::recording::BlobId;
 use crate::stack::StackId;
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,12 @@ pub enum Event {
     Source(Source),
     Image(Image),
     Build(Build),
+    Error(Failure),
     Finding(Finding),
+    /// At exit, the errors of which there is more to say.
+    Tally {
+        errors: Vec<Tally>,
+    },
     Memory(Census),
     /// From the program's own `log`.
     Message {

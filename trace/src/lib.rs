@@ -7,8 +7,10 @@
 pub mod diagnostics;
 pub mod dump;
 pub mod event;
+pub mod explain;
 pub mod image;
 pub mod kernel;
+pub mod machine;
 pub mod objects;
 pub mod options;
 pub mod record;

@@ -31,6 +31,16 @@ impl Run {
         self.folder.join(format!("stream-{fd}"))
     }
 
+    /// Where processes show their calls in progress, unless there is a recording.
+    pub fn board_folder(&self) -> PathBuf {
+        self.folder.join("live")
+    }
+
+    /// Holds a file for each process that has had a real failure. It exists only if `run` asks.
+    pub fn failures_folder(&self) -> PathBuf {
+        self.folder.join("failures")
+    }
+
     /// Exists once any process has made a GPU call.
     pub fn called_file(&self) -> PathBuf {
         self.folder.join("called")

@@ -49,6 +49,27 @@ impl Frame {
     }
 }
 
+/// The function that calls this, as if it were in a traced call.
+#[inline(always)]
+pub fn here() -> Caller {
+    let (address, stack, frame_pointer);
+    // SAFETY: it only reads three registers.
+    unsafe {
+        std::arch::asm!(
+            "mov rcx, rsp", "mov rdx, rbp", "lea rax, [rip]",
+            out("rax") address, out("rcx") stack, out("rdx") frame_pointer, options(nomem, preserves_flags),
+        );
+    }
+    Caller { address, stack, frame_pointer }
+}
+
+/// A debugger stops here, and can go on.
+#[inline(always)]
+pub fn breakpoint() {
+    // SAFETY: it changes no state.
+    unsafe { std::arch::asm!("int3", "nop") };
+}
+
 impl Caller {
     pub fn registers(self) -> framehop::UnwindRegsNative {
         framehop::UnwindRegsNative::new(self.address, self.stack, self.frame_pointer)

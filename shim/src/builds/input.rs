@@ -10,6 +10,7 @@ use crate::route::object::Object;
 use crate::thread::Thread;
 use gputrace_trace::dump::Use;
 use gputrace_trace::event::{self, Event};
+use gputrace_trace::explain::builds::Code;
 use gputrace_trace::image::{self, Bytes, Format, Image, Part, until_nul};
 use gputrace_trace::recording::BlobId;
 use std::borrow::Cow;
@@ -194,6 +195,19 @@ impl Input {
                 let only = parts.next().filter(|_| parts.next().is_none())?;
                 only.unpack(&self.stored(only)?)
             }
+        }
+    }
+
+    /// Reading its PTX's version may take unpacking, so that is for when the driver has complained.
+    pub fn code(&self, with_version: bool) -> Code {
+        let parts = self.image.iter().flat_map(|image| &image.parts);
+        let of = |format| parts.clone().filter(|part| part.format == format).map(Part::architecture).collect();
+        let version = |part: &Part| image::ptx::version(&part.unpack(&self.stored(part)?)?);
+        Code {
+            origin: self.origin.clone().unwrap_or("the image".into()),
+            cubins: of(Format::Cubin),
+            ptx: of(Format::Ptx),
+            ptx_version: self.ptx_parts().last().filter(|_| with_version).and_then(version),
         }
     }
 

@@ -115,6 +115,7 @@ impl Thread {
         if let Some(folder) = folder.filter(|_| self.settings().dump.is_some()) {
             self.dump_build(folder, is_altered, &build, if build.succeeded { outputs() } else { Files::default() });
         }
+        self.note_build(&build);
         self.event(&Event::Build(build), &[]);
     }
 

@@ -3,19 +3,13 @@
 use super::Stage;
 use super::encoder::{Encoder, MAX_BYTES, Scope, write_bytes, write_pointer};
 use super::memory::unsigned;
-use crate::driver::Driver;
 use crate::objects::addresses;
-use crate::{kernels, process};
 use gputrace_api::{Flow, KindId, Launch, Library};
 use gputrace_trace::kernel::{KernelId, Param};
 use gputrace_trace::record::wire::{BYTES_WITH_POINTERS, Tag, Writer};
 
 const CU_LAUNCH_PARAM_BUFFER_POINTER: u64 = 1;
 const CU_LAUNCH_PARAM_BUFFER_SIZE: u64 = 2;
-
-/// The failures of a launch that come after the driver has found its kernel: a bad value, too many
-/// resources, too large a cooperative launch, and a bad cluster size.
-const KERNEL_WAS_FOUND: [i32; 4] = [1, 701, 720, 912];
 
 impl Encoder<'_> {
     pub(super) fn kernel(&mut self, kind: KindId, launch: Option<Launch>, raw: u64, scope: &Scope) {
@@ -38,19 +32,8 @@ impl Encoder<'_> {
 
     #[cold]
     fn describe(&self, kind: KindId, raw: u64, scope: &Scope) -> Option<KernelId> {
-        let (handles, function) = (&self.tracer.handles, self.capture.plan.function);
         // A struct may hold a handle that the driver has not looked at.
-        let is_param = std::ptr::eq(scope.members, &function.params[..]);
-        if function.library != Library::Cuda || raw == 0 {
-            return None;
-        } else if self.stage == Stage::Succeeded && is_param && handles.slot(kind, raw).is_none() {
-            handles.name_new(kind, raw);
-        }
-        let slot = handles.slot(kind, raw).filter(|slot| !slot.life().is_gone())?;
-        let is_valid = self.stage == Stage::Succeeded || KERNEL_WAS_FOUND.contains(&self.capture.code);
-        let id = kernels::cuda::describe(process::get(), Driver(self.capture.target), raw, is_valid)?;
-        slot.set_kernel(Some(id).filter(|_| is_valid));
-        Some(id)
+        self.capture.describe_kernel(kind, raw, std::ptr::eq(scope.members, &self.capture.plan.function.params[..]))
     }
 
     fn set_arguments(&mut self, kind: KindId, raw: u64, params: &[Param]) {

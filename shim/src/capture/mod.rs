@@ -174,6 +174,20 @@ impl Capture {
         self.param_named(names).map_or(0, |param| self.arguments.get(param))
     }
 
+    /// The field at `path` in the struct that a parameter points to, once the call has returned.
+    pub fn field(&self, param: &str, path: &[&str]) -> Option<(u64, &'static Member)> {
+        let param = self.param_named(param)?;
+        let (mut address, mut shape, mut found) = (self.arguments.get(param), &param.shape.pointer()?.to, None);
+        for name in path {
+            let Shape::Struct { id, .. } = *shape else { return None };
+            let members = &crate::tracer::get().api.structs[usize::from(id)].members;
+            let member = members.iter().find(|member| member.name == *name)?;
+            (address, shape, found) = (address.wrapping_add(member.offset.into()), &member.shape, Some(member));
+        }
+        let (size, stage) = (shape.size().min(8), if self.code == 0 { Stage::Succeeded } else { Stage::Failed });
+        Some(memory::unsigned(&self.memory(stage).read(address, size)?, size)).zip(found)
+    }
+
     /// The handles that a call that has succeeded has put in an output array.
     pub fn filled(&self, array: &Member) -> Vec<u64> {
         let memory = self.memory(Stage::Succeeded);

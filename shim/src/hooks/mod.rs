@@ -11,12 +11,16 @@ pub use opencl::is_unsupported_query;
 
 use crate::call::Call;
 use crate::capture::memory::Memory;
+use crate::causes;
 use crate::driver::{Driver, text_of};
+use crate::failures::driver_log;
 use crate::objects::{self, Slot};
+use crate::pending::{captures, hang};
 use crate::process::Process;
 use crate::shared::Shared;
 use crate::stacks::Depth;
 use crate::thread::Thread;
+use gputrace_api::Library;
 use gputrace_api::{Function, Member, family};
 use gputrace_trace::event::{Build, BuildLog};
 use gputrace_trace::kernel::KernelId;
@@ -44,6 +48,14 @@ pub fn find(function: &Function, settings: &Settings) -> Option<Hook> {
         "clGetExtensionFunctionAddress" | "clGetExtensionFunctionAddressForPlatform" => After(lookups::opencl),
         "clIcdGetFunctionAddressForPlatformKHR" => After(lookups::opencl),
         "clIcdGetPlatformIDsKHR" => After(lookups::platforms),
+
+        "cuInit" => Around(causes::start_cuda),
+        "cuDriverGetVersion" => After(causes::check_runtime),
+        "cuLogsRegisterCallback" => Around(driver_log::register_cuda_callback),
+        "clCreateContext" | "clCreateContextFromType" => Around(driver_log::create_opencl_context),
+        "cuCtxEnablePeerAccess" | "cuCtxDisablePeerAccess" => Around(objects::set_peer_access),
+        "clCreateUserEvent" if settings.hang.is_some() || settings.checks.sync => After(hang::user_event_created),
+        "clSetUserEventStatus" if settings.hang.is_some() || settings.checks.sync => After(hang::user_event_set),
 
         "clCreateProgramWithSource" => Around(opencl::programs::with_source),
         "clCreateProgramWithBinary" => Around(opencl::programs::with_binary),
@@ -74,9 +86,10 @@ pub fn find(function: &Function, settings: &Settings) -> Option<Hook> {
             After(cuda::graphs::instantiate)
         }
         "cuGraphConditionalHandleCreate" => After(objects::conditional_created),
-        "cuStreamBeginCaptureToGraph" | "cuStreamBeginRecaptureToGraph" => {
-            After(|call| objects::capturing_to_graph(call.thread, call.arg("hGraph")))
+        "cuStreamBeginCapture" | "cuStreamBeginCaptureToGraph" | "cuStreamBeginRecaptureToGraph" => {
+            Around(captures::begin)
         }
+        "cuStreamEndCapture" => Around(captures::end),
         "cuGraphExecUpdate" => After(cuda::graphs::update),
         "cuGraphExecKernelNodeSetParams" => After(cuda::graphs::set_kernel),
         "cuGraphExecDestroy" => Around(cuda::graphs::destroy),
@@ -149,6 +162,8 @@ pub struct Detour {
     pub target: Option<usize>,
     /// A status to give, without calling any.
     pub answer: Option<i32>,
+    /// That is `--fail`'s.
+    pub is_injected: bool,
     pub sequel: Option<Sequel>,
     /// For a call that may build something.
     pub stack: Option<StackId>,
@@ -166,7 +181,7 @@ pub struct Hooked<'a> {
 }
 
 impl Hooked<'_> {
-    fn function(&self) -> &'static Function {
+    pub fn function(&self) -> &'static Function {
         self.call.plan().function
     }
 
@@ -178,15 +193,15 @@ impl Hooked<'_> {
         &self.thread.process.hooks
     }
 
-    fn driver(&self) -> Driver {
+    pub fn driver(&self) -> Driver {
         Driver(self.call.capture.target)
     }
 
-    fn param(&self, names: &str) -> Option<&'static Member> {
+    pub fn param(&self, names: &str) -> Option<&'static Member> {
         self.call.capture.param_named(names)
     }
 
-    fn arg(&self, names: &str) -> u64 {
+    pub fn arg(&self, names: &str) -> u64 {
         self.call.capture.arg(names)
     }
 
@@ -207,12 +222,12 @@ impl Hooked<'_> {
     }
 
     /// Direct once the call has succeeded, and otherwise checked.
-    fn memory(&self) -> Memory {
+    pub fn memory(&self) -> Memory {
         self.call.capture.memory(self.call.stage)
     }
 
     /// Whatever `value` points to must outlive the call.
-    fn rewrite(&mut self, names: &str, value: u64) {
+    pub fn rewrite(&mut self, names: &str, value: u64) {
         let param = self.param(names).expect("a hook rewrites its own function's parameters");
         self.detour.rewrites.push((param, value));
     }
@@ -240,6 +255,13 @@ impl Hooked<'_> {
     /// The handles that the driver has put in an output array.
     fn filled(&self, array: &str) -> Vec<u64> {
         self.param(array).map(|array| self.call.capture.filled(array)).unwrap_or_default()
+    }
+
+    /// A forked child cannot use the library after this.
+    pub fn note_start(&mut self, library: Library) {
+        let process = self.thread.process;
+        let start = || Box::new((process.info.pid, self.thread.stack(&self.call.capture, Depth::Whole)));
+        process.tracer.starts[library as usize].get_or_init(start);
     }
 
     /// Before a call that may build something.

@@ -8,8 +8,12 @@ mod values;
 pub use signatures::Signatures;
 pub use values::Values;
 
+use crate::capture::Capture;
+use crate::driver::Driver;
+use crate::objects::Slot;
 use crate::process::Process;
 use crate::shared::Shared;
+use gputrace_api::{KindId, Library};
 use gputrace_trace::kernel::{Description, Kernel, KernelId};
 use gputrace_trace::recording::KERNELS;
 use std::collections::HashMap;
@@ -26,7 +30,7 @@ impl Process {
         let mut ids = self.kernels.ids.lock();
         *ids.entry(description).or_insert_with_key(|description| {
             let id = self.tracer.descriptions.push(Kernel::new(description.clone())) as KernelId;
-            if let Some(Ok(recorder)) = self.recorder() {
+            if let Some(Ok(recorder)) = self.files() {
                 // If this fails the lanes will too, and say so.
                 let _ = recorder.describe(KERNELS, id, description);
             }
@@ -43,5 +47,44 @@ impl Process {
             holds[at].1 += 1;
         }
         self.kernel_id(Description { holds, ..Description::default() })
+    }
+}
+
+/// The failures of a launch that come after the driver has found its kernel: a bad value, too many
+/// resources, too large a cooperative launch, and a bad cluster size.
+const KERNEL_WAS_FOUND: [i32; 4] = [1, 701, 720, 912];
+
+impl Capture {
+    /// The live kernel or graph that the call is given, if it has been described.
+    pub fn kernel(&self) -> Option<(&'static Slot, &'static Kernel)> {
+        let (tracer, (offset, kind)) = (crate::tracer::get(), self.plan.watch.kernel?);
+        let slot = tracer.handles.slot(kind, self.arguments.word(offset)).filter(|slot| !slot.life().is_gone())?;
+        Some((slot, &tracer.descriptions[slot.kernel()? as usize]))
+    }
+
+    /// Describes it first, if a launch has just shown that it can be.
+    pub fn launched_kernel(&self, process: &Process) -> Option<KernelId> {
+        let (offset, kind) = self.plan.watch.kernel?;
+        let known = process.tracer.handles.slot(kind, self.arguments.word(offset)).and_then(Slot::kernel);
+        known.or_else(|| {
+            self.plan.watch.launch.and_then(|_| self.describe_kernel(kind, self.arguments.word(offset), true))
+        })
+    }
+
+    /// For a CUDA launch that has returned. `is_param` says that the driver has seen the handle.
+    #[cold]
+    pub fn describe_kernel(&self, kind: KindId, raw: u64, is_param: bool) -> Option<KernelId> {
+        let process = crate::process::get();
+        let handles = &process.tracer.handles;
+        if self.plan.function.library != Library::Cuda || raw == 0 {
+            return None;
+        } else if self.code == 0 && is_param && handles.slot(kind, raw).is_none() {
+            handles.name_new(kind, raw);
+        }
+        let slot = handles.slot(kind, raw).filter(|slot| !slot.life().is_gone())?;
+        let is_valid = self.code == 0 || KERNEL_WAS_FOUND.contains(&self.code);
+        let id = cuda::describe(process, Driver(self.target), raw, is_valid)?;
+        slot.set_kernel(Some(id).filter(|_| is_valid));
+        Some(id)
     }
 }

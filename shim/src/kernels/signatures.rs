@@ -36,6 +36,11 @@ impl Signatures {
         }
     }
 
+    pub fn symbols(&self) -> impl Iterator<Item = &String> {
+        self.params("", true);
+        self.table.get().into_iter().flat_map(HashMap::keys)
+    }
+
     /// `may_unpack` is false where the symbol is mangled and the driver has given the sizes.
     pub fn params(&self, symbol: &str, may_unpack: bool) -> Option<&Vec<Param>> {
         let unpack = || parse(&self.packed.as_ref().and_then(|(part, stored)| part.unpack(stored)).unwrap_or_default());

@@ -94,6 +94,10 @@ impl Values {
         Some(())
     }
 
+    pub fn is_unset(&self, index: usize) -> bool {
+        self.0.get(index).is_some_and(|value| value.state.load(Relaxed) == UNSET)
+    }
+
     /// The arguments that the program has released since it set them: index, name and offset.
     #[inline]
     pub fn released_objects(&self) -> impl Iterator<Item = (usize, Handle, u64)> {

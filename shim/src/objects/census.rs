@@ -4,13 +4,18 @@ use super::devices::{DeviceId, Location};
 use super::slot::Object;
 use crate::driver::Driver;
 use crate::thread::Thread;
-use gputrace_api::{FunctionId, Library, Storage};
+use gputrace_api::{Function, FunctionId, Library, Storage, Verb, family};
 use gputrace_trace::event::Event;
-use gputrace_trace::objects::{Census, Group, History, Usage};
+use gputrace_trace::explain::Finding;
+use gputrace_trace::explain::memory::{self, Shortage};
+use gputrace_trace::objects::{Census, Group, History, Origin, Usage};
 use gputrace_trace::stack::StackId;
 use gputrace_trace::table;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
+
+/// Before the exit, a leak is reported only from this many on: a program may yet release them all.
+pub const LEAK_WHILE_RUNNING: u64 = 100_000;
 
 /// What the objects of a group share.
 pub type Key = (Option<StackId>, FunctionId, Option<DeviceId>, Option<u8>);
@@ -76,11 +81,8 @@ impl Thread {
         Some(devices)
     }
 
-    /// Logs the table: at exit, or for the program's message and device.
-    pub fn take_census(&mut self, request: Option<(String, i32)>) {
-        let (process, wanted) = (self.process, request.as_ref().and_then(|&(_, index)| self.devices_at(index)));
-        let is_wanted =
-            |device: Option<DeviceId>| device.zip(wanted.as_ref()).is_none_or(|(id, all)| all.contains(&id));
+    fn alive_groups(&mut self, is_wanted: impl Fn(Option<DeviceId>) -> bool, with_abandoned: bool) -> Vec<Group> {
+        let process = self.process;
         // What only another object keeps alive is not the program's to release, but may take room.
         let alive = process.tracer.handles.slots().filter_map(|slot| {
             let life = Some(slot.life()).filter(|life| life.is_alive())?;
@@ -88,9 +90,56 @@ impl Thread {
                 .filter(|object| (life.references() > 0 || object.room() > 0) && is_wanted(object.device))
         });
         let mut groups: Vec<_> = self.groups(alive).into_iter().map(|(_, group)| group).collect();
-        if request.is_none() {
-            groups.extend(process.objects.abandoned.lock().values().cloned());
+        groups.extend(process.objects.abandoned.lock().values().filter(|_| with_abandoned).cloned());
+        groups
+    }
+
+    /// Fills in what the process holds on a device.
+    pub fn add_holdings(&mut self, device: Option<DeviceId>, facts: &mut Shortage) {
+        let Some((known, usage)) = device.map(|device| self.process.device(device)) else {
+            return facts.device = "the device".into();
+        };
+        (facts.device, facts.held) = (known.label.clone(), usage.live.load(Relaxed));
+        let mut groups = self.alive_groups(|own| own == device, false);
+        groups.retain(|group| group.room() > 0);
+        facts.largest =
+            Origin::merge(&groups, self.process).into_iter().map(|origin| origin.group).max_by_key(Group::room);
+    }
+
+    /// Of groups with at least so many.
+    pub fn report_leaks(&mut self, fewest: u64) {
+        let (process, groups) = (self.process, self.alive_groups(|_| true, true));
+        if !groups.iter().any(|group| group.growing) {
+            return;
         }
+        for Origin { group, .. } in
+            Origin::merge(&groups, process).into_iter().filter(|origin| origin.group.count >= fewest)
+        {
+            let alive = groups.iter().filter(|other| other.kind == group.kind).map(|other| other.count).sum();
+            let (functions, kind) = (&process.tracer.api.functions, super::kind_id(&group.kind));
+            let undoes = |function: &&Function| match function
+                .role
+                .as_ref()
+                .filter(|role| role.kind == kind)
+                .map(|role| &role.verb)
+            {
+                Some(Verb::Frees(storages)) => group.memory.is_some_and(|storage| storages.contains(&storage)),
+                verb => matches!(verb, Some(Verb::Releases)),
+            };
+            let release = functions.iter().filter(undoes).filter(|release| release.name[..2] == group.function[..2]);
+            let release = release.map(|release| family(&release.name)).min_by_key(|name| name.len());
+            if let Some(explanation) = memory::leak(&group, alive, release) {
+                self.find(Finding { call: None, stack: group.stack, explanation }, 0);
+            }
+        }
+    }
+
+    /// Logs the table: at exit, or for the program's message and device.
+    pub fn take_census(&mut self, request: Option<(String, i32)>) {
+        let (process, wanted) = (self.process, request.as_ref().and_then(|&(_, index)| self.devices_at(index)));
+        let is_wanted =
+            |device: Option<DeviceId>| device.zip(wanted.as_ref()).is_none_or(|(id, all)| all.contains(&id));
+        let groups = self.alive_groups(is_wanted, request.is_none());
         let usage = |id| {
             let (device, usage) = process.device(id);
             let (live_bytes, peak_bytes) = (usage.live.load(Relaxed), usage.peak.load(Relaxed));

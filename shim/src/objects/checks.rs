@@ -6,13 +6,12 @@ use crate::capture::memory::{Memory, Pages};
 use crate::capture::{Capture, Setter, argument_addresses};
 use crate::driver::Driver;
 use crate::kernels;
-use crate::stacks::Depth;
 use crate::thread::Thread;
 use gputrace_api::{KindId, Launch, Library, Storage, Verb, family};
-use gputrace_trace::event::Event;
+use gputrace_trace::explain::arguments;
+use gputrace_trace::explain::misuse::{self, Ending, Misuse};
 use gputrace_trace::kernel::{Kernel, KernelId};
-use gputrace_trace::objects::{Ending, Finding, Misuse, size};
-use gputrace_trace::table;
+use gputrace_trace::objects::size;
 use std::sync::atomic::Ordering::Relaxed;
 
 const CUDA_ERROR_INVALID_VALUE: i32 = 1;
@@ -30,15 +29,8 @@ impl Objects {
     }
 }
 
-/// `blur with argument 1 "in"`.
 fn argument_of(kernel: &Kernel, index: usize) -> String {
-    let signature = kernel.signature();
-    let name = signature.params.get(index).and_then(|(param, _)| param.name.as_ref());
-    format!(
-        "{} with argument {index}{}",
-        signature.short_name(),
-        name.map(|name| format!(" {name:?}")).unwrap_or_default()
-    )
+    format!("`{}` with {}", kernel.signature().short_name(), arguments::argument(kernel, index))
 }
 
 impl Thread {
@@ -117,6 +109,13 @@ impl Thread {
 
     fn check_launch(&mut self, capture: &Capture, raw: u64, launch: Launch) -> Option<()> {
         let (process, tracer) = (self.process, self.process.tracer);
+        if raw == 0 && capture.plan.function.library == Library::OpenCl {
+            let explanation = misuse::null_kernel(&capture.plan.function.name);
+            self.warn(
+                capture,
+                explanation.place("a call that would have made one failed", process.failed_making(tracer.kinds.kernel)),
+            );
+        }
         let slot = tracer.handles.slot(tracer.kinds.kernel, raw).filter(|slot| !slot.life().is_gone())?;
         if capture.plan.function.library == Library::OpenCl {
             let kernel = &tracer.descriptions[slot.kernel()? as usize];
@@ -130,7 +129,8 @@ impl Thread {
             }
             return Some(());
         }
-        process.objects.has_freed.load(Relaxed).then_some(())?;
+        let has_several_gpus = process.objects.has_several_gpus.load(Relaxed);
+        (has_several_gpus || process.objects.has_freed.load(Relaxed)).then_some(())?;
         let kernel = &tracer.descriptions[slot.kernel().or_else(|| self.describe_early(capture, slot, raw))? as usize];
         let [params, extra] = [launch.params, launch.extra]
             .map(|at| at.map_or(0, |at| capture.arguments.get(&capture.plan.function.params[usize::from(at)])));
@@ -142,7 +142,15 @@ impl Thread {
         };
         for (index, param) in words() {
             let value = value_of(&mut self.pages, (index, param))?;
-            if addresses::find(value).is_none_or(|pointer| pointer.is_alive()) {
+            let Some(pointer) = addresses::find(value) else { continue };
+            if pointer.is_alive() {
+                if let Some(gpus) = has_several_gpus.then(|| self.out_of_reach(capture, &pointer)).flatten() {
+                    self.report(
+                        capture,
+                        Misuse::OtherGpu(argument_of(kernel, index), gpus),
+                        Ok((pointer.slot.object(), pointer.offset)),
+                    );
+                }
                 continue;
             }
             // With another argument in the allocation just below, it may be that one's end.
@@ -218,7 +226,7 @@ impl Thread {
         false
     }
 
-    /// Of an object and an offset into it, or else of an address. Once for each stack.
+    /// Of an object and an offset into it, or else of an address.
     #[cold]
     pub(super) fn report(
         &mut self,
@@ -226,27 +234,18 @@ impl Thread {
         misuse: Misuse,
         object: Result<(Object, u64), u64>,
     ) -> Option<()> {
-        let stack = self.stack(capture, Depth::Whole);
-        self.process.objects.reported.lock().insert((misuse.kind(), stack)).then_some(())?;
-        let (name, details) = match object {
-            Ok((Object { name, bytes, storage, .. }, offset)) => {
+        let function = &capture.plan.function.name;
+        let explanation = match object {
+            Ok((Object { name, bytes, storage, made, released, .. }, offset)) => {
                 let offset = if offset == 0 { String::new() } else { format!("+{offset}") };
-                let bytes = storage.map(|_| format!(" ({})", size(bytes))).unwrap_or_default();
-                (format!("{}#{}", table::dictionary().kinds[usize::from(name.kind)], name.number), offset + &bytes)
+                let (name, bytes) =
+                    (super::name(name), storage.map(|_| format!(" ({})", size(bytes))).unwrap_or_default());
+                let explanation = misuse.explain(function, &format!("{name}{offset}{bytes}"));
+                explanation.place(format!("{name} was made"), made).place(format!("{name} was released"), released)
             }
-            Err(address) => (format!("{address:#x}"), String::new()),
+            Err(address) => misuse.explain(function, &format!("{address:#x}")),
         };
-        let (function, object) = (capture.plan.function.name.clone(), object.ok().map(|(object, _)| object));
-        let finding = Finding {
-            kind: misuse.kind().into(),
-            message: misuse.message(&function, &format!("{name}{details}")),
-            function,
-            object: name,
-            stack,
-            made: object.and_then(|object| object.made),
-            released: object.and_then(|object| object.released),
-        };
-        self.event(&Event::Finding(finding), &[]);
+        self.warn(capture, explanation);
         None
     }
 }

@@ -69,6 +69,10 @@ impl Process {
             return None;
         }
         let device = self.describe_device(location, driver);
+        let is_gpu = |location: &Location| matches!(location, Location::Cuda(_));
+        if is_gpu(&device.location) && self.device_ids().any(|id| is_gpu(&self.device(id).0.location)) {
+            self.objects.has_several_gpus.store(true, Relaxed);
+        }
         let _one_at_a_time = self.objects.adding_device.lock();
         self.find_device(&device.location)
             .or_else(|| DeviceId::new(u8::try_from(self.tracer.devices.push(device) + 1).ok()?))

@@ -10,7 +10,7 @@ use crate::process::{self, Process};
 use crate::stacks::Depth;
 use crate::thread::{self, Thread};
 use gputrace_api::{KindId, Library, Shape, Verb};
-use gputrace_trace::objects::Misuse;
+use gputrace_trace::explain::misuse::Misuse;
 use gputrace_trace::stack::StackId;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -127,6 +127,9 @@ impl Thread {
             } else if has_ended {
                 self.finish(&object, object.released);
                 self.abandon(members, object.released);
+                if object.name.kind == self.process.tracer.kinds.ctx {
+                    self.process.end_tracks(|context| std::ptr::eq(context, slot));
+                }
             }
         }
     }
@@ -172,7 +175,10 @@ impl Thread {
 
 pub fn primary_context_retained(call: &mut Hooked) -> Option<()> {
     exit::watch_for_beginning();
-    call.thread.process.objects.cuda.store(call.call.capture.target, Relaxed);
+    let (process, driver) = (call.thread.process, call.driver());
+    process.objects.cuda.store(driver.0, Relaxed);
+    let context = process.tracer.handles.slot(process.tracer.kinds.ctx, call.memory().word(call.arg("pctx"))?)?;
+    context.set_device(process.device_id(Location::Cuda(call.arg("dev") as i32), driver));
     Some(())
 }
 
@@ -186,7 +192,9 @@ pub fn context_ended(thread: &mut Thread, capture: &Capture) -> Option<()> {
         ok(get(ordinal, &mut 0, &mut is_active)).filter(|()| is_active == 0)?;
     }
     let (device, stack) = (thread.process.find_device(&Location::Cuda(ordinal))?, thread.stack(capture, Depth::Whole));
-    thread.abandon(thread.members(|context| !context.life().is_tracked() && context.device() == Some(device)), stack);
+    let is_primary = |context: &Slot| !context.life().is_tracked() && context.device() == Some(device);
+    thread.abandon(thread.members(is_primary), stack);
+    thread.process.end_tracks(is_primary);
     thread.log_changes();
     Some(())
 }

@@ -25,20 +25,6 @@ const CUDA_ARRAY3D_LAYERED_OR_CUBEMAP: u64 = 1 | 4;
 const CUDA_ARRAY3D_SPARSE_OR_DEFERRED: u64 = 0x40 | 0x80;
 
 impl Capture {
-    /// The field at `path` in the struct that a parameter points to, after the call has succeeded.
-    fn field(&self, param: &str, path: &[&str]) -> Option<(u64, &'static Member)> {
-        let param = self.param_named(param)?;
-        let (mut address, mut shape, mut found) = (self.arguments.get(param), &param.shape.pointer()?.to, None);
-        for name in path {
-            let Shape::Struct { id, .. } = *shape else { return None };
-            let members = &crate::tracer::get().api.structs[usize::from(id)].members;
-            let member = members.iter().find(|member| member.name == *name)?;
-            (address, shape, found) = (address + u64::from(member.offset), &member.shape, Some(member));
-        }
-        let size = shape.size().min(8);
-        Some(unsigned(&self.memory(Stage::Succeeded).read(address, size)?, size)).zip(found)
-    }
-
     /// Its elements, without the driver's padding. Of a video format, one byte for each channel.
     fn array_size(&self) -> Option<u64> {
         let field = |name| self.field("pAllocateArray pMipmappedArrayDesc", &[name]);
@@ -147,7 +133,7 @@ impl Thread {
                 object.device = object.parent.and_then(Slot::device).or(object.device);
             }
             // It is the graph's: each launch allocates it anew.
-            Storage::Pooled if self.is_capturing(capture) => return Life::UNTRACKED,
+            Storage::Pooled if self.is_capturing(capture, capture.arg("hStream")) => return Life::UNTRACKED,
             Storage::Pooled => {
                 let ordinal = self.pointer_attribute(driver, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, object.raw).ok();
                 location = ordinal.map(|ordinal| ordinal as i32).filter(|&ordinal| ordinal >= 0).map(Location::Cuda);
@@ -162,7 +148,7 @@ impl Thread {
     }
 
     /// With its device filled in.
-    pub(super) fn current_context(&mut self, driver: Driver) -> Option<&'static Slot> {
+    pub fn current_context(&mut self, driver: Driver) -> Option<&'static Slot> {
         let (tracer, mut raw) = (self.process.tracer, 0);
         ok(function!(self.remembered(driver), "cuCtxGetCurrent", (context: &mut u64))?(&mut raw))?;
         let context =
@@ -180,22 +166,18 @@ impl Thread {
         self.process.device_id(Location::Cuda(ordinal), driver)
     }
 
-    fn is_capturing(&mut self, capture: &Capture) -> bool {
-        let is_per_thread = capture.plan.function.name.ends_with("_ptsz");
-        let stream = Some(capture.arg("hStream")).filter(|&stream| stream != 0 || !is_per_thread);
+    /// `stream` is the call's, as it was given or with a default one by its number.
+    pub fn is_capturing(&mut self, capture: &Capture, stream: u64) -> bool {
+        let stream =
+            if stream == 0 && capture.plan.function.name.ends_with("_ptsz") { CU_STREAM_PER_THREAD } else { stream };
         let ask =
             function!(self.remembered(Driver(capture.target)), "cuStreamIsCapturing", (stream: u64, status: &mut i32));
         let mut status = 0;
-        ask.is_some_and(|ask| ask(stream.unwrap_or(CU_STREAM_PER_THREAD), &mut status) == 0) && status != 0
+        ask.is_some_and(|ask| ask(stream, &mut status) == 0) && status != 0
     }
 
     /// The error is the driver's status, if it has the function.
-    pub(super) fn pointer_attribute(
-        &mut self,
-        driver: Driver,
-        attribute: i32,
-        address: u64,
-    ) -> Result<u64, Option<i32>> {
+    pub fn pointer_attribute(&mut self, driver: Driver, attribute: i32, address: u64) -> Result<u64, Option<i32>> {
         let get = function!(self.remembered(driver), "cuPointerGetAttribute", (value: &mut u64, attribute: i32, address: u64));
         let mut value = 0;
         match get.ok_or(None)?(&mut value, attribute, address) {

@@ -1,5 +1,6 @@
 //! Adds the objects that a call has made, and counts their references.
 
+use super::census::LEAK_WHILE_RUNNING;
 use super::slot::{LENT, Life, Object, Slot};
 use crate::capture::memory::unsigned;
 use crate::capture::{Capture, Stage};
@@ -45,6 +46,7 @@ impl Thread {
             }
             let (pid, function, born) = (self.process.info.pid, capture.plan.id, self.work_so_far());
             let blank = Object::new(tracer.handles.next_name(kind), raw);
+            self.tracker.is_check_due |= blank.name.number > LEAK_WHILE_RUNNING && blank.name.number.is_power_of_two();
             self.make(capture, Object { pid, function, storage, born, made, ..blank });
         });
     }

@@ -11,13 +11,15 @@ mod devices;
 mod ending;
 mod facts;
 mod making;
+mod peers;
 mod slot;
 mod table;
 mod watch;
 
-pub use devices::Device;
+pub use devices::{Device, Location};
 pub use ending::{capturing_to_graph, conditional_created, context_ended, primary_context_retained};
-pub use slot::{ARGUMENT, Slot};
+pub use peers::set_peer_access;
+pub use slot::{ARGUMENT, Object, Slot};
 pub use table::Handles;
 pub use watch::{Kinds, Watch, kind_id};
 
@@ -30,7 +32,6 @@ use gputrace_trace::objects::{Change, Group};
 use gputrace_trace::record::Outcome;
 use gputrace_trace::record::wire::Handle;
 use gputrace_trace::stack::StackId;
-use slot::Object;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
@@ -51,7 +52,9 @@ pub struct Objects {
     destroyed: Shared<(HashMap<Handle, Object>, VecDeque<Handle>)>,
     /// What was never released, and went with its context.
     abandoned: Shared<HashMap<census::Key, Group>>,
-    reported: Shared<HashSet<(&'static str, Option<StackId>)>>,
+    /// Which GPUs may reach the memory of which, and whether memory is on more than one.
+    peers: Shared<HashSet<[Option<DeviceId>; 2]>>,
+    has_several_gpus: AtomicBool,
 }
 
 impl Default for Objects {
@@ -66,7 +69,8 @@ impl Default for Objects {
             strangers: Default::default(),
             destroyed: Default::default(),
             abandoned: Default::default(),
-            reported: Default::default(),
+            peers: Default::default(),
+            has_several_gpus: Default::default(),
         }
     }
 }
@@ -82,13 +86,15 @@ pub struct Tracker {
     releases: Vec<ending::Release>,
     /// They are logged after the call that made them.
     changes: Vec<Change<'static>>,
+    /// So many objects have been made that it is time to look for a leak.
+    is_check_due: bool,
 }
 
 /// What one call carries from its start to its end.
 #[derive(Default)]
 pub struct Begun {
     /// Its first in [`Tracker::releases`].
-    first_release: usize,
+    first_release: Option<usize>,
     /// A bit for each kind of which it was given an unknown handle.
     pub strangers: u64,
 }
@@ -113,9 +119,8 @@ impl Thread {
         }
     }
 
-    /// After they are written, so that they still have their names.
     pub fn begin_releases(&mut self, capture: &Capture, begun: &mut Begun) {
-        begun.first_release = self.tracker.releases.len();
+        begun.first_release = Some(self.tracker.releases.len());
         self.release_subjects(capture);
     }
 
@@ -132,7 +137,9 @@ impl Thread {
             }
             Verb::Retains if outcome.code == 0 => self.retain_subject(capture),
             // A driver that has shut down refuses a release that the program did make.
-            Verb::Releases | Verb::Frees(_) => self.end_releases(begun.first_release, !outcome.is_failure()),
+            Verb::Releases | Verb::Frees(_) if let Some(first) = begun.first_release => {
+                self.end_releases(first, outcome.code == 0 || capture.plan.function.routine.contains(&outcome.code))
+            }
             _ => {}
         }
     }
@@ -142,6 +149,9 @@ impl Thread {
             self.change(&{ self.tracker.changes[at] });
         }
         self.tracker.changes.clear();
+        if std::mem::take(&mut self.tracker.is_check_due) {
+            self.report_leaks(census::LEAK_WHILE_RUNNING);
+        }
     }
 
     /// The reading of [`Objects::work`].
@@ -166,6 +176,11 @@ impl Thread {
             self.tracker.changes.push(Change { is_free, object, storage, bytes, address, device, live, stack });
         }
     }
+}
+
+/// Such as `mem#3`.
+pub fn name(handle: Handle) -> String {
+    format!("{}#{}", gputrace_trace::table::dictionary().kinds[usize::from(handle.kind)], handle.number)
 }
 
 impl Objects {

@@ -4,8 +4,8 @@ use super::devices::DeviceId;
 use crate::arch;
 use crate::kernels::Values;
 use gputrace_api::{FunctionId, KindId, Storage};
+use gputrace_trace::explain::misuse::Ending;
 use gputrace_trace::kernel::KernelId;
-use gputrace_trace::objects::Ending;
 use gputrace_trace::record::wire::Handle;
 use gputrace_trace::stack::StackId;
 use std::ptr;
@@ -123,6 +123,8 @@ pub struct Slot {
     /// When it was born, and once it is gone the ticks at its end.
     time: AtomicU64,
     parent: AtomicPtr<Slot>,
+    /// For an event: its track in the top byte, and how many launches there are before it.
+    position: AtomicU64,
     function: AtomicU16,
     device: AtomicU8,
     storage: AtomicU8,
@@ -182,6 +184,15 @@ impl Slot {
         self.values.store(ptr::from_ref(values).cast_mut(), Release);
     }
 
+    pub fn position(&self) -> Option<(usize, u64)> {
+        let position = self.position.load(Relaxed);
+        Some((((position >> 56) as usize).checked_sub(1)?, position << 8 >> 8))
+    }
+
+    pub fn set_position(&self, position: Option<(usize, u64)>) {
+        self.position.store(position.map_or(0, |(track, count)| (track as u64 + 1) << 56 | count), Relaxed);
+    }
+
     pub fn object(&self) -> Object {
         Object {
             name: Handle { kind: self.kind.load(Relaxed), number: self.number() },
@@ -223,6 +234,7 @@ impl Slot {
         self.set_released(None);
         self.set_device(object.device);
         self.set_kernel(None);
+        self.set_position(None);
         self.publish(life);
     }
 

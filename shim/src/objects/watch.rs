@@ -11,6 +11,7 @@ pub struct Kinds {
     pub mem: KindId,
     pub ctx: KindId,
     pub queue: KindId,
+    pub stream: KindId,
     pub event: KindId,
     pub kernel: KindId,
     /// A bit for each kind that some call releases.
@@ -23,10 +24,20 @@ pub fn kind_id(name: &str) -> KindId {
 
 impl Kinds {
     pub fn new(functions: &[Function]) -> Kinds {
-        let [buf, map, mem, ctx, queue, event, kernel] =
-            ["buf", "map", "mem", "ctx", "queue", "event", "kernel"].map(kind_id);
+        let [buf, map, mem, ctx, queue, stream, event, kernel] =
+            ["buf", "map", "mem", "ctx", "queue", "stream", "event", "kernel"].map(kind_id);
         let roles = functions.iter().filter_map(|function| function.role.as_ref());
-        Kinds { buf, map, mem, ctx, queue, event, kernel, mortal: roles.fold(0, |all, role| all | 1 << role.kind) }
+        Kinds {
+            buf,
+            map,
+            mem,
+            ctx,
+            queue,
+            stream,
+            event,
+            kernel,
+            mortal: roles.fold(0, |all, role| all | 1 << role.kind),
+        }
     }
 }
 
@@ -34,6 +45,9 @@ impl Kinds {
 pub struct Watch {
     /// The offset and kind of each handle that the call uses.
     pub handles: Box<[(u32, KindId)]>,
+    /// The same for the one that it releases, and for its kernel or graph.
+    pub released: Option<(u32, KindId)>,
+    pub kernel: Option<(u32, KindId)>,
     /// Any of the fields from here to `is_work` says something.
     pub has_more: bool,
     /// Arrays of handles, each with its count.
@@ -82,10 +96,15 @@ impl Watch {
         watch.is_launch = names.classes.iter().any(|class| class == "launch");
         for (at, param) in (0..).zip(params) {
             match (&param.shape, &param.name[..]) {
-                _ if releases && role.is_some_and(|role| role.param == Some(at)) => {}
+                _ if releases && role.is_some_and(|role| role.param == Some(at)) => {
+                    if let Shape::Handle { kind, .. } | Shape::Kernel { kind, .. } = param.shape {
+                        watch.released = Some((param.offset, kind));
+                    }
+                }
                 (&Shape::Handle { kind, .. }, _) if is_mortal(kind) => handles.push((param.offset, kind)),
                 (&Shape::Kernel { kind, launch }, _) => {
                     handles.push((param.offset, kind));
+                    watch.kernel = Some((param.offset, kind));
                     watch.launch = launch.map(|launch| (param, launch));
                 }
                 (Shape::Pointer(pointer), _) => {

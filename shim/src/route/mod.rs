@@ -40,6 +40,11 @@ pub struct Route {
 }
 
 impl Route {
+    /// The caller has its pointer from a lookup, and not from the dynamic linker.
+    pub fn is_looked_up(&self) -> bool {
+        self.thunk != 0
+    }
+
     fn new(symbol: Symbol, target: usize) -> Route {
         let tracer = tracer::get();
         Route {

@@ -1,6 +1,7 @@
 //! A thread's stream of records. `gputrace_trace::recording::lane` has the file's layout.
 //!
-//! Without a recording the head is plain memory, and each record overwrites the last.
+//! Without a recording each record overwrites the last. The head is then plain memory, or under `run` a
+//! file that shows the calls in progress.
 
 use super::files;
 use super::mapping;
@@ -14,6 +15,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering::Release};
 
 /// The room that a call's record gets.
@@ -57,9 +59,22 @@ impl OpenSlot<'_> {
     }
 
     #[inline(always)]
-    pub fn publish(self, function: FunctionId, len: usize, start: Ticks) {
+    pub fn publish(self, function: FunctionId, len: usize, start: Ticks) -> Mark {
         (self.0.function, self.0.len) = (function.into(), len as u32);
         publish(&mut self.0.start, start.0);
+        Mark(NonNull::from(&mut self.0.start))
+    }
+}
+
+/// Frees a slot without a way back through the thread's state.
+#[derive(Clone, Copy)]
+pub struct Mark(NonNull<u64>);
+
+impl Mark {
+    #[inline(always)]
+    pub fn clear(self) {
+        // SAFETY: heads are never unmapped, and the slot is this call's.
+        unsafe { AtomicU64::from_ptr(self.0.as_ptr()) }.store(0, Release);
     }
 }
 
@@ -87,11 +102,26 @@ impl Lane {
         self.head.slots.get_mut(depth).map(OpenSlot)
     }
 
+    /// The arguments of the call that is nested `depth` deep.
+    pub fn in_progress(&self, depth: usize) -> &[u8] {
+        self.head.slots.get(depth).map_or(&[], |slot| &slot.values[..slot.len as usize])
+    }
+
+    #[inline(always)]
+    pub fn free(&mut self, depth: usize) {
+        self.restart(depth, Ticks(0));
+    }
+
     /// Moves the start of the call that is nested `depth` deep.
+    #[inline(always)]
     pub fn restart(&mut self, depth: usize, start: Ticks) {
         if let Some(slot) = self.head.slots.get_mut(depth) {
             publish(&mut slot.start, start.0);
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.fill.buffered == 0
     }
 
     #[inline(always)]
@@ -102,11 +132,20 @@ impl Lane {
     /// Also makes room for one more record, and tries again to record: a disk may have room again,
     /// or the program a free descriptor.
     pub fn anchor(&mut self, anchor: Anchor) {
+        if let Some(board) = self.recorder.take_if(|recorder| !recorder.keeps_records) {
+            // Without it the calls in progress are not shown, which is all that is lost.
+            let _ = recorded_head(board).map(|(head, _)| self.head = head);
+        }
         if let Some(recorder) = self.recorder.filter(|_| !self.is_recording) {
             self.failure = self.resume(recorder).err();
         }
         if self.is_full() {
             self.append(&[]);
+        }
+        if self.recorder.is_none() {
+            // It says whose the calls in progress are. Records go after it.
+            self.fill.buffered = self.cursor.write_anchor(&mut self.head.buffer, anchor);
+            return publish(&mut self.head.fill, self.fill.pack());
         }
         let size = self.cursor.write_anchor(&mut self.head.buffer[self.fill.buffered..], anchor);
         self.commit(size);
@@ -132,9 +171,7 @@ impl Lane {
         let after = out.position();
         let size = record::finish(room, after);
         self.commit(size);
-        if let Some(slot) = self.head.slots.get_mut(depth) {
-            publish(&mut slot.start, 0);
-        }
+        self.free(depth);
         if !self.is_recording {
             self.recorder.inspect(|recorder| recorder.count_lost_call());
         }

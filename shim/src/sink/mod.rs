@@ -8,7 +8,7 @@ mod output;
 mod recorder;
 mod stream;
 
-pub use lane::Lane;
+pub use lane::{Lane, Mark};
 pub use output::{Output, is_terminal, say};
 pub use recorder::Recorder;
 pub use stream::Place;

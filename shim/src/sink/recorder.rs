@@ -2,7 +2,8 @@
 
 use super::{files, mapping};
 use gputrace_trace::event::ProcessInfo;
-use gputrace_trace::recording::{BlobId, Blobs, LANE_PREFIX, LOST, MANIFEST, Manifest, VERSION};
+use gputrace_trace::recording::board::Board;
+use gputrace_trace::recording::{BOARD, BlobId, Blobs, EXITED, LANE_PREFIX, LOST, MANIFEST, Manifest, VERSION};
 use gputrace_trace::table::DICTIONARY_JSON;
 use serde::Serialize;
 use std::fs::{self, File};
@@ -11,6 +12,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub struct Recorder {
+    /// False if it is only there to show `run` the calls in progress and the pending launches.
+    pub keeps_records: bool,
     folder: PathBuf,
     blobs: Blobs,
     lanes: AtomicU64,
@@ -20,15 +23,25 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn start(recording: &Path, process: &ProcessInfo, run: Option<u64>) -> io::Result<Recorder> {
+    pub fn start(
+        recording: &Path,
+        process: &ProcessInfo,
+        run: Option<u64>,
+        keeps_records: bool,
+    ) -> io::Result<Recorder> {
         let blobs = Blobs::in_recording(recording);
+        // A daemon that has outlived `run` must not bring its folder back.
+        if !keeps_records && !recording.parent().is_some_and(Path::exists) {
+            return Err(io::ErrorKind::NotFound.into());
+        }
         files::create_folders(&blobs.folder)?;
         // `exec` keeps the pid, and containers repeat both pid and host.
         let folder = files::new_folder(recording, &format!("{}-{}", process.host.replace('/', "_"), process.pid))?;
         let file = files::create(&folder.join(LOST), &[0; 8])?;
         // SAFETY: the file is new, and as long as the counter.
         let lost = unsafe { &*mapping::shared(&file)? };
-        let recorder = Recorder { folder, blobs, lost, lanes: AtomicU64::new(0), drafts: AtomicU64::new(0) };
+        let recorder =
+            Recorder { keeps_records, folder, blobs, lost, lanes: AtomicU64::new(0), drafts: AtomicU64::new(0) };
         let manifest =
             Manifest { gputrace: VERSION, dictionary: BlobId::of(DICTIONARY_JSON), process: process.clone(), run };
         recorder.store(manifest.dictionary, DICTIONARY_JSON)?;
@@ -46,6 +59,21 @@ impl Recorder {
     /// Adds a line to one of the files that describe what records refer to by number.
     pub fn describe(&self, file: &str, id: u32, description: &impl Serialize) -> io::Result<()> {
         files::append(&self.folder.join(file), &[serde_json::to_vec(&(id, description))?, b"\n".into()].concat())
+    }
+
+    pub fn create_board(&self) -> io::Result<&'static Board> {
+        let file = files::create(&self.folder.join(BOARD), &vec![0; size_of::<Board>()])?;
+        // SAFETY: the file is new and as long as a board, and all zeros is a valid one.
+        Ok(unsafe { &*mapping::shared(&file)? })
+    }
+
+    /// If it fails, the process looks as if it had been killed.
+    pub fn mark_exit(&self) {
+        let _ = if self.keeps_records {
+            files::create(&self.folder.join(EXITED), &[]).map(drop)
+        } else {
+            fs::remove_dir_all(&self.folder)
+        };
     }
 
     pub fn count_lost_call(&self) {

@@ -75,8 +75,14 @@ impl Process {
     pub fn first_met(&self, stack: StackId) -> u64 {
         self.stacks.first_met.lock().get(&stack).copied().unwrap_or(0)
     }
+}
 
-    pub fn symbols(&self, module: &Module, offset: u64) -> Vec<Symbol> {
+impl gputrace_trace::stack::Stacks for Process {
+    fn node(&self, id: ItemId) -> Option<&Node> {
+        self.tracer.items.get(id.get() as usize - 1)
+    }
+
+    fn symbols(&self, module: &Module, offset: u64) -> Vec<Symbol> {
         let _uncancellable = Uncancellable::begin();
         with_room(|| self.stacks.symbolizer.lock().0.symbols(module, offset))
     }

@@ -59,6 +59,12 @@ fn param(text: &str, end: &mut u32) -> Option<Param> {
     Some(Param { name: name.map(String::from), ty: ty.map(String::from), offset, size })
 }
 
+/// Such as `8.5`.
+pub fn version(text: &[u8]) -> Option<String> {
+    let rest = &text[memchr::memmem::find(text, b".version")? + 8..];
+    Some(String::from_utf8_lossy(rest.trim_ascii_start().split(u8::is_ascii_whitespace).next()?).into())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

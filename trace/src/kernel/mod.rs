@@ -98,3 +98,8 @@ impl Signature {
         declaration::base_name(&self.name)
     }
 }
+
+/// The same, of a symbol.
+pub fn short_name(symbol: &str) -> String {
+    demangle(symbol).map_or(symbol.into(), |(name, _)| declaration::base_name(&name).into())
+}

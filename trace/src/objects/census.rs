@@ -63,11 +63,11 @@ impl Group {
     }
 }
 
-impl Census {
+impl<'a> Origin<'a> {
     /// Those that grow come first, and then the largest.
-    pub fn origins<'a>(&self, stacks: &'a dyn Stacks) -> Vec<Origin<'a>> {
+    pub fn merge(groups: &[Group], stacks: &'a dyn Stacks) -> Vec<Origin<'a>> {
         let (mut origins, mut places) = (Vec::<Origin>::new(), HashMap::new());
-        for group in &self.groups {
+        for group in groups {
             let stack = Stack::new(stacks, group.stack);
             let allocator = stack.caller();
             let site = match allocator {

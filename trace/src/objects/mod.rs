@@ -1,12 +1,10 @@
-//! What is said of objects: memory as it comes and goes, what is alive, and what was misused.
+//! What is said of objects: memory as it comes and goes, and what is alive.
 
 mod census;
 mod growth;
-mod misuse;
 
 pub use census::{Census, Group, Origin, Usage};
 pub use growth::History;
-pub use misuse::{Ending, Finding, Misuse};
 
 use crate::record::wire::{Damaged, Handle, Reader, Tag, Writer};
 use crate::stack::StackId;

@@ -1,16 +1,23 @@
-//! Each option is one row of [`OPTIONS`], which serves as a flag of `run` and as a variable.
+//! Reads the options in [`OPTIONS`] into [`Settings`].
 
+mod failures;
 mod output;
 mod selector;
+mod table;
 mod topics;
 
+pub use failures::{Checks, OnError, Pattern};
 pub use output::{Format, Output};
 pub use selector::Selector;
+pub use table::OPTIONS;
 pub use topics::{Topic, Topics};
 
 use crate::run::{self, Run};
 use std::ffi::{OsStr, OsString};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+use wildmatch::WildMatch;
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -25,6 +32,14 @@ pub struct Settings {
     pub replace: Option<PathBuf>,
     /// As typed, for OpenCL, and split into words, for NVRTC.
     pub build_options: Option<(String, Vec<String>)>,
+    pub on_error: OnError,
+    pub ignore: Vec<Pattern>,
+    pub fail: Vec<Pattern>,
+    pub hang: Option<Duration>,
+    pub checks: Checks,
+    /// Empty for all.
+    pub kernels: Vec<WildMatch>,
+    pub launches: Option<RangeInclusive<u64>>,
     pub run: Option<Run>,
 }
 
@@ -43,106 +58,6 @@ pub struct Opt {
     pub shapes_log: bool,
     apply: Apply,
 }
-
-pub const OPTIONS: &[Opt] = &[
-    Opt {
-        flag: "trace",
-        short: Some('t'),
-        variable: "GPU_TRACE",
-        value_name: "LIST",
-        help: "Topics to log: calls, errors, build, source, mem, all, none. \
-               The default is calls,errors,build, or errors,build while recording",
-        shapes_log: true,
-        apply: |settings, value| Topics::parse(&value.text()).map(|topics| settings.trace = Some(topics)),
-    },
-    Opt {
-        flag: "only",
-        short: None,
-        variable: "GPU_TRACE_ONLY",
-        value_name: "LIST",
-        help: "Print only these calls: globs (cuMem*) and classes (%launch %mem %copy %sync %build %query)",
-        shapes_log: true,
-        apply: |settings, value| Selector::parse(&value.text()).map(|only| settings.only = Some(only)),
-    },
-    Opt {
-        flag: "skip",
-        short: None,
-        variable: "GPU_TRACE_SKIP",
-        value_name: "LIST",
-        help: "Do not print these calls; written like --only",
-        shapes_log: true,
-        apply: |settings, value| Selector::parse(&value.text()).map(|skip| settings.skip = Some(skip)),
-    },
-    Opt {
-        flag: "stacks",
-        short: None,
-        variable: "GPU_TRACE_STACKS",
-        value_name: "LIST",
-        help: "Also take a call stack at these calls; written like --only",
-        shapes_log: false,
-        apply: |settings, value| Selector::parse(&value.text()).map(|stacks| settings.stacks = Some(stacks)),
-    },
-    Opt {
-        flag: "output",
-        short: Some('o'),
-        variable: "GPU_TRACE_OUTPUT",
-        value_name: "FILE",
-        help: "Where the log goes: stderr (the default), stdout, or a file to append to. \
-               %p is the process id, %h the host, %r the rank",
-        shapes_log: false,
-        apply: |settings, value| Output::parse(value).map(|output| settings.output = output),
-    },
-    Opt {
-        flag: "format",
-        short: None,
-        variable: "GPU_TRACE_FORMAT",
-        value_name: "FORMAT",
-        help: "text (the default), or json: one object a line",
-        shapes_log: true,
-        apply: |settings, value| Format::parse(&value.text()).map(|format| settings.format = format),
-    },
-    Opt {
-        flag: "record",
-        short: None,
-        variable: "GPU_TRACE_RECORD",
-        value_name: "DIR",
-        help: "Record every call of every process into this folder, for `gputrace show`",
-        shapes_log: false,
-        apply: |settings, value| value.folder().map(|folder| settings.record = Some(folder)),
-    },
-    Opt {
-        flag: "dump",
-        short: None,
-        variable: "GPU_TRACE_DUMP",
-        value_name: "DIR",
-        help: "Write each program's source, options, build logs and binaries into this folder",
-        shapes_log: false,
-        apply: |settings, value| value.folder().map(|folder| settings.dump = Some(folder)),
-    },
-    Opt {
-        flag: "replace",
-        short: None,
-        variable: "GPU_TRACE_REPLACE",
-        value_name: "DIR",
-        help: "Build the sources and PTX that you have edited in this dump, instead of the program's own",
-        shapes_log: false,
-        apply: |settings, value| value.folder().map(|folder| settings.replace = Some(folder)),
-    },
-    Opt {
-        flag: "build-options",
-        short: None,
-        variable: "GPU_TRACE_BUILD_OPTIONS",
-        value_name: "TEXT",
-        help: "Append these options to every build of OpenCL or NVRTC source",
-        shapes_log: false,
-        apply: |settings, value| {
-            let text = value.text().trim().to_owned();
-            let words = shlex::split(&text).ok_or("it has an unclosed quote")?;
-            settings.build_options = (!words.is_empty()).then_some((text, words));
-            Ok(())
-        },
-    },
-];
 
 /// An option's value as it was typed, and the folder that a path in it starts from.
 struct Value<'a> {
@@ -217,7 +132,11 @@ impl Settings {
 
     /// Nothing is asked for.
     pub fn is_idle(&self) -> bool {
-        self.topics() == Topics::NONE && self.record.is_none() && !self.needs_sources()
+        self.topics() == Topics::NONE
+            && self.record.is_none()
+            && !self.needs_sources()
+            && self.fail.is_empty()
+            && !self.run.as_ref().is_some_and(|run| run.failures_folder().is_dir())
     }
 
     /// Builds may give other code than the program asked for.
@@ -237,7 +156,11 @@ impl Settings {
 
     pub fn topics(&self) -> Topics {
         let always = Topics::from(Topic::Errors).with(Topic::Build);
-        self.trace.unwrap_or(if self.record.is_some() && self.only.is_none() && self.skip.is_none() {
+        // These have nothing to show but errors.
+        let needs_errors =
+            self.on_error != OnError::Continue || self.hang.is_some() || self.checks.fault || self.checks.sync;
+        let chosen = self.trace.map(|chosen| if needs_errors { chosen.with(Topic::Errors) } else { chosen });
+        chosen.unwrap_or(if self.record.is_some() && self.only.is_none() && self.skip.is_none() {
             always
         } else {
             always.with(Topic::Calls)

@@ -54,12 +54,14 @@ impl Anchor {
 }
 
 /// How a call ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Outcome {
     /// Zero is success.
     pub code: i32,
     /// A failure that healthy programs provoke.
     pub routine: bool,
+    /// `--fail` has given the code, and the driver was not called.
+    pub injected: bool,
     pub stack: Option<StackId>,
 }
 
@@ -197,8 +199,9 @@ impl Cursor {
     ) -> Writer<'a> {
         let mut writer = self.begin_timed(buffer, function, end);
         writer.head(Tag::Unsigned, duration.0);
-        writer
-            .signed(i64::from(outcome.code) * 4 + i64::from(outcome.stack.is_some()) * 2 + i64::from(outcome.routine));
+        let flags =
+            i64::from(outcome.injected) * 4 + i64::from(outcome.stack.is_some()) * 2 + i64::from(outcome.routine);
+        writer.signed(i64::from(outcome.code) * 8 + flags);
         if let Some(stack) = outcome.stack {
             writer.head(Tag::Unsigned, stack.get().into());
         }
@@ -232,7 +235,8 @@ impl Cursor {
         }
         let (duration, status) = (Ticks(reader.unsigned()?), reader.signed()?);
         let stack = if status & 2 == 0 { None } else { StackId::new(reader.unsigned()? as u32) };
-        let outcome = Outcome { code: (status >> 2) as i32, routine: status & 1 == 1, stack };
+        let outcome =
+            Outcome { code: (status >> 3) as i32, routine: status & 1 == 1, injected: status & 4 != 0, stack };
         Ok(Some(self.call(kind, duration, outcome, reader.0)))
     }
 

@@ -1,7 +1,7 @@
 //! Opens a recording, and merges its lanes into one sequence.
 
 use super::stream::Stream;
-use super::{BlobId, Blobs, LANE_PREFIX, LOST, MANIFEST, Manifest, Process, VERSION};
+use super::{BlobId, Blobs, LOST, MANIFEST, Manifest, Process, VERSION};
 use crate::record::Entry;
 use crate::stack::Symbolizer;
 use anyhow::{Context, Result, bail, ensure};
@@ -24,7 +24,7 @@ pub struct Recording {
     pub notes: Vec<String>,
 }
 
-fn sorted_children(folder: &Path) -> Result<Vec<PathBuf>> {
+pub(super) fn sorted_children(folder: &Path) -> Result<Vec<PathBuf>> {
     let children = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut children: Vec<_> = children.with_context(|| format!("cannot read the folder {folder:?}"))?;
     children.sort();
@@ -90,14 +90,7 @@ impl Recording {
         let mut notes = Vec::new();
         let mut lanes = Vec::new();
         for process in &self.processes {
-            let number = |path: &PathBuf| path.file_name()?.to_str()?.strip_prefix(LANE_PREFIX)?.parse::<u16>().ok();
-            let last = sorted_children(&process.folder)?.iter().filter_map(number).max().unwrap_or(0);
-            for path in (0..=last).map(|number| process.folder.join(format!("{LANE_PREFIX}{number}"))) {
-                match Stream::open(path.clone(), process.manifest.process.pid) {
-                    Ok(stream) => lanes.push((process, stream)),
-                    Err(error) => notes.push(format!("cannot read {path:?}: {error:#}")),
-                }
-            }
+            lanes.extend(process.lanes(&mut notes)?.into_iter().map(|stream| (process, stream)));
         }
 
         let mut advance = |(process, stream): &mut (&Process, Stream)| match stream.advance() {

@@ -2,6 +2,7 @@
 //! of blobs that all processes share. `docs/recording.md` gives the layout.
 
 mod blobs;
+pub mod board;
 pub mod lane;
 mod merge;
 mod process;
@@ -27,6 +28,10 @@ pub const KERNELS: &str = "kernels.jsonl";
 pub const STACKS: &str = "stacks.jsonl";
 /// The same for the frames at each place in the user's own modules, which may be rebuilt before it is read.
 pub const SYMBOLS: &str = "symbols.jsonl";
+/// A [`board::Board`].
+pub const BOARD: &str = "pending";
+/// An empty file, once the process has run its exit handlers.
+pub const EXITED: &str = "exited";
 pub const LANE_PREFIX: &str = "lane-";
 
 #[derive(Serialize, Deserialize)]

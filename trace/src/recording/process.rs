@@ -1,7 +1,12 @@
 //! One process of a recording, with all that its records refer to.
 
-use super::{BlobId, Blobs, KERNELS, Manifest, STACKS, SYMBOLS};
+use super::board::Board;
+use super::merge::sorted_children;
+use super::stream::Stream;
+use super::{BOARD, BlobId, Blobs, KERNELS, LANE_PREFIX, Manifest, STACKS, SYMBOLS};
+use crate::explain::Invocation;
 use crate::kernel::{Kernel, KernelId};
+use crate::record::{Body, Entry};
 use crate::render::Store;
 use crate::stack::{Item, ItemId, Module, Node, Place, Role, Stacks, Symbol, Symbolizer};
 use serde::de::DeserializeOwned;
@@ -46,6 +51,41 @@ impl Process {
             nodes.get(&id).map(|node| node.frames.set(frames));
         }
         Process { manifest, dictionary, folder: folder.into(), blobs, kernels, nodes, symbolizer }
+    }
+
+    pub(super) fn lanes(&self, notes: &mut Vec<String>) -> anyhow::Result<Vec<Stream>> {
+        let number = |path: &PathBuf| path.file_name()?.to_str()?.strip_prefix(LANE_PREFIX)?.parse::<u16>().ok();
+        let last = sorted_children(&self.folder)?.iter().filter_map(number).max().unwrap_or(0);
+        let open = |number| {
+            let path = self.folder.join(format!("{LANE_PREFIX}{number}"));
+            let stream = Stream::open(path.clone(), self.manifest.process.pid);
+            stream.map_err(|error| notes.push(format!("cannot read {path:?}: {error:#}"))).ok()
+        };
+        Ok((0..=last).filter_map(open).collect())
+    }
+
+    /// The calls that had not returned, each with its thread. It reads no more of a lane than it must.
+    pub fn unfinished_calls(&self) -> Vec<(u32, Invocation)> {
+        let mut calls = Vec::new();
+        for mut lane in self.lanes(&mut Vec::new()).unwrap_or_default() {
+            lane.skip_to_end();
+            let call = |entry: Entry| match entry.body {
+                Body::Call(call) => {
+                    Some((entry.tid, Invocation { function: call.function, values: call.values.into() }))
+                }
+                _ => None,
+            };
+            calls.extend(lane.unfinished().filter_map(call));
+        }
+        calls
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.folder.join(super::EXITED).exists()
+    }
+
+    pub fn board(&self) -> Box<Board> {
+        Board::read(&fs::read(self.folder.join(BOARD)).unwrap_or_default())
     }
 
     /// Looks up the frames in the user's own modules, and adds them to the recording.

@@ -113,6 +113,14 @@ impl Stream {
         Some(Entry { body: entry.body.with_bytes(&self.window[self.position - len..self.position]), ..entry })
     }
 
+    /// The buffer starts with an anchor, unless it is empty, so the records before it are not needed.
+    pub fn skip_to_end(&mut self) {
+        if self.buffered.as_ref().is_some_and(|buffered| !buffered.is_empty()) {
+            self.unread = 0..0;
+        }
+        while !self.unfinished.is_empty() && matches!(self.advance(), Ok(Some(_))) {}
+    }
+
     /// To be asked once the stream has ended.
     pub fn unfinished(&self) -> impl Iterator<Item = Entry<'_>> {
         self.unfinished.iter().map(|&(start, function, ref values)| {

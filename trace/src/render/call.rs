@@ -1,4 +1,4 @@
-//! A call's line, and the line for its failure.
+//! A call's line.
 
 use super::Store;
 use super::out::{BOLD, DIM, Out, RED, YELLOW};
@@ -19,7 +19,7 @@ pub struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    pub fn call<const JSON: bool>(&self, with_stack: bool, out: &mut Out<JSON>) -> Result<(), Damaged> {
+    pub fn call<const JSON: bool>(&self, out: &mut Out<JSON>) -> Result<(), Damaged> {
         out.begin("call", self.entry);
         if JSON {
             out.put(",\"duration_ns\":");
@@ -43,6 +43,9 @@ impl<'a> Line<'a> {
             out.either(if returns { " " } else { " = " }, ",\"result\":");
             self.status(outcome, out)?;
         }
+        if outcome.injected {
+            out.either(" (injected)", ",\"injected\":true");
+        }
         if !JSON {
             out.styled(DIM, |out| {
                 out.put(" <");
@@ -50,45 +53,38 @@ impl<'a> Line<'a> {
                 out.put(">");
             });
         }
-        self.end(outcome.stack.filter(|_| with_stack), out);
+        self.end(outcome.stack, out);
         Ok(())
     }
 
     #[inline]
     fn end<const JSON: bool>(&self, stack: Option<StackId>, out: &mut Out<JSON>) {
-        match stack.map(|stack| Stack::new(self.store, Some(stack))) {
+        match stack {
             None => out.either("\n", "}\n"),
-            Some(stack) if JSON => out.fields(json!({"site": stack::json_site(&stack), "stack": stack::json(&stack)})),
-            Some(stack) => {
+            _ if JSON => out.fields(stack::with_stack(json!({}), self.store, stack)),
+            _ => {
                 out.put("\n");
-                out.stack(&stack);
+                out.stack(&Stack::new(self.store, stack));
             }
         }
     }
 
-    pub fn error<const JSON: bool>(&self, outcome: Outcome, out: &mut Out<JSON>) -> Result<(), Damaged> {
-        out.begin("error", self.entry);
-        out.styled(RED, |out| out.either("gputrace: error: ", ",\"result\":"));
-        self.status(outcome, out)?;
-        out.either(" from ", "");
-        self.invocation(out)?;
-        self.end(outcome.stack, out);
-        Ok(())
-    }
-
     /// Writes the function and its arguments, and gives the values that follow those.
-    fn invocation<const JSON: bool>(&self, out: &mut Out<JSON>) -> Result<Values<'a>, Damaged> {
+    pub fn invocation<const JSON: bool>(&self, out: &mut Out<JSON>) -> Result<Values<'a>, Damaged> {
         out.either("", ",\"function\":");
         out.styled(BOLD, |out| out.word(|out| out.name(&self.names.name)));
-        out.either("(", ",\"args\":{");
         let mut values = Values::new(self.call.values, self.dictionary, self.store);
+        if self.call.values.is_empty() && !self.names.params.is_empty() {
+            return Ok(values);
+        }
+        out.either("(", ",\"args\":{");
         values.members(&self.names.params, self.names.outputs, out)?;
         out.either(")", "}");
         values.kernels(out)?;
         Ok(values)
     }
 
-    fn status<const JSON: bool>(&self, outcome: Outcome, out: &mut Out<JSON>) -> Result<(), Damaged> {
+    pub fn status<const JSON: bool>(&self, outcome: Outcome, out: &mut Out<JSON>) -> Result<(), Damaged> {
         let set = self.dictionary.sets.get(usize::from(self.names.status)).ok_or(Damaged)?;
         let write = |out: &mut Out<JSON>| constant(set, outcome.code.into(), out);
         match outcome {

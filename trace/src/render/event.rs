@@ -3,7 +3,6 @@
 use super::out::{DIM, Out, RED, YELLOW};
 use super::{Store, memory, stack};
 use crate::event::{Build, BuildLog, Event, Image, ProcessInfo, Source};
-use crate::objects::Finding;
 use crate::record::Entry;
 use crate::stack::{Stack, file_name};
 use serde_json::Value;
@@ -24,7 +23,7 @@ pub fn render<const JSON: bool>(entry: &Entry, event: &Event, store: &dyn Store,
         Event::Source(info) => source(info, content.as_deref(), out),
         Event::Image(info) => image(info, out),
         Event::Build(info) => build(info, store, out),
-        Event::Finding(info) => finding(info, store, out),
+        Event::Error(_) | Event::Finding(_) | Event::Tally { .. } => unreachable!("they have lines of their own"),
         Event::Memory(census) => memory::census(census, store, out),
         Event::Message { text, file, line } => message(text, file, *line, out),
         Event::RangeBegin { name } => out.line(format_args!("begin {name}")),
@@ -56,31 +55,11 @@ fn json<const JSON: bool>(
     out.begin(fields.remove("type").unwrap_or_default().as_str().unwrap_or_default(), entry);
     fields.remove("pid");
     fields.extend(content.map(|text| ("text".into(), String::from_utf8_lossy(text).into())));
-    let stacks = match event {
-        Event::Memory(census) => return out.fields(memory::census_json(census, store)),
-        Event::Build(build) => vec![("stack", "site", build.stack)],
-        Event::Finding(Finding { stack, made, released, .. }) => {
-            vec![("stack", "site", *stack), ("made", "made_site", *made), ("released", "released_site", *released)]
-        }
-        _ => Vec::new(),
-    };
-    for (name, site, id) in stacks {
-        let stack = Stack::new(store, id);
-        fields.extend([(name.into(), stack::json(&stack)), (site.into(), stack::json_site(&stack))]);
-    }
-    out.fields(fields.into());
-}
-
-fn finding<const JSON: bool>(finding: &Finding, store: &dyn Store, out: &mut Out<JSON>) {
-    out.styled(RED, |out| out.put("error: "));
-    line(&finding.message, out);
-    out.stack(&Stack::new(store, finding.stack));
-    for (what, stack) in [("made", finding.made), ("released", finding.released)] {
-        if stack.is_some() {
-            out.line(format_args!("  {} was {what}", finding.object));
-            out.stack(&Stack::new(store, stack));
-        }
-    }
+    out.fields(match event {
+        Event::Memory(census) => memory::census_json(census, store),
+        Event::Build(build) => stack::with_stack(fields.into(), store, build.stack),
+        _ => fields.into(),
+    });
 }
 
 fn message<const JSON: bool>(text: &str, file: &str, number: u32, out: &mut Out<JSON>) {
@@ -95,7 +74,7 @@ fn line<const JSON: bool>(text: &str, out: &mut Out<JSON>) {
 }
 
 /// Someone else's line, behind a margin so that it cannot pass for one of the log's own.
-fn quote<const JSON: bool>(number: Option<usize>, text: &str, out: &mut Out<JSON>) {
+pub fn quote<const JSON: bool>(number: Option<usize>, text: &str, out: &mut Out<JSON>) {
     let number = number.map(|number| number.to_string()).unwrap_or_default();
     out.styled(DIM, |out| out.format(format_args!("{number:>6} | ")));
     line(text, out);

@@ -23,7 +23,7 @@ pub fn change<const JSON: bool>(entry: &Entry, change: &Change, kind: &str, stac
             "address": (change.address != 0).then_some(address),
             "device": device,
             "live_bytes": change.live,
-            "site": stack::json_site(&stack),
+            "site": stack.site(1).first(),
         }));
     }
     let verb = if change.is_free { "freed" } else { "allocated" };
@@ -36,25 +36,24 @@ pub fn change<const JSON: bool>(entry: &Entry, change: &Change, kind: &str, stac
 }
 
 pub fn census_json(census: &Census, stacks: &dyn Stacks) -> Value {
-    let origins = census.origins(stacks);
+    let origins = Origin::merge(&census.groups, stacks);
     let devices = census.devices.iter().map(|usage| {
         let allocators = usage.allocators(&origins).into_iter().map(|(name, bytes)| (name.into(), bytes.into()));
         let mut fields = json!(usage);
         fields["allocators"] = Value::Object(allocators.collect());
         fields
     });
-    let groups = origins.iter().map(|Origin { group, site, allocator }| {
+    let groups = origins.iter().map(|Origin { group, allocator, .. }| {
         let mut fields = json!(group);
         fields["first"] = format!("{}#{}", group.kind, group.first).into();
-        (fields["site"], fields["allocator"]) = (json!(site.first()), json!(allocator));
-        fields["stack"] = stack::json(&Stack::new(stacks, group.stack));
-        fields
+        fields["allocator"] = json!(allocator);
+        stack::with_stack(fields, stacks, group.stack)
     });
     json!({"message": census.message, "devices": devices.collect::<Value>(), "groups": groups.collect::<Value>()})
 }
 
 pub fn census<const JSON: bool>(census: &Census, stacks: &dyn Stacks, out: &mut Out<JSON>) {
-    let mut origins = census.origins(stacks);
+    let mut origins = Origin::merge(&census.groups, stacks);
     // Each would repeat the line of the memory that it maps.
     origins.retain(|origin| origin.group.memory != Some(Storage::Mapped));
     match census.message.as_deref() {

@@ -2,6 +2,7 @@
 
 mod call;
 mod event;
+mod failure;
 mod kernel;
 mod memory;
 mod out;
@@ -9,6 +10,7 @@ mod stack;
 mod value;
 
 use crate::event::Event;
+use crate::explain::{Invocation, Launched};
 use crate::kernel::{Kernel, KernelId};
 use crate::objects::Change;
 use crate::options::{Format, Settings, Topic, Topics};
@@ -16,6 +18,7 @@ use crate::record::wire::Damaged;
 use crate::record::{Body, Call, Entry};
 use crate::recording::BlobId;
 use crate::stack::Stacks;
+use failure::Teller;
 use gputrace_api::{Dictionary, FunctionId};
 use out::Out;
 use std::borrow::Cow;
@@ -66,8 +69,13 @@ impl<'a> Log<'a> {
             Body::Call(call) => self.call(entry, &call, store, out),
             Body::Event(json) => {
                 let event: Event = serde_json::from_slice(json).map_err(|_| Damaged)?;
-                if self.prints_event(&event) {
-                    event::render(entry, &event, store, out);
+                let teller = Teller { entry, dictionary: self.dictionary, store };
+                match &event {
+                    _ if !self.prints_event(&event) => {}
+                    Event::Error(failure) => teller.failure(failure, out)?,
+                    Event::Finding(finding) => teller.finding(finding, out)?,
+                    Event::Tally { errors } => teller.tally(errors, out),
+                    _ => event::render(entry, &event, store, out),
                 }
                 Ok(())
             }
@@ -90,13 +98,31 @@ impl<'a> Log<'a> {
     ) -> Result<(), Damaged> {
         let names = self.dictionary.functions.get(usize::from(call.function)).ok_or(Damaged)?;
         let line = call::Line { entry, call, names, dictionary: self.dictionary, store };
-        let errors = self.topics.has(Topic::Errors);
-        let failure = call.end.map(|(outcome, _)| outcome).filter(|outcome| errors && outcome.is_failure());
         // A call that never returned is where the program hung or died, so `errors` shows it too.
-        if self.prints_calls_of(call.function) || (errors && call.end.is_none()) {
-            line.call(failure.is_none(), out)?;
+        if self.prints_calls_of(call.function) || (call.end.is_none() && self.topics.has(Topic::Errors)) {
+            line.call(out)?;
         }
-        failure.map_or(Ok(()), |outcome| line.error(outcome, out))
+        Ok(())
+    }
+
+    /// Text for `run` to say of a process that did not exit: what each thread was in, and what was pending.
+    pub fn last_moments(&self, calls: &[(u32, Invocation)], launches: &[Launched], store: &dyn Store) -> String {
+        let (mut text, entry) = (Vec::new(), &Entry { pid: 0, tid: 0, time_ns: 0, body: Body::Event(&[]) });
+        let (teller, out) = (
+            Teller { entry, dictionary: self.dictionary, store },
+            &mut Out::<false> { bytes: &mut text, colour: false },
+        );
+        // What is damaged is left out.
+        for (tid, call) in calls {
+            out.text(format_args!("  thread {tid} was in "));
+            let _ = teller.invocation(call, out);
+            out.put("\n");
+        }
+        if !launches.is_empty() {
+            out.put("  launched since the last good wait:\n");
+            let _ = teller.launches(launches, out);
+        }
+        String::from_utf8_lossy(&text).into()
     }
 
     pub fn prints_event(&self, event: &Event) -> bool {
@@ -106,7 +132,7 @@ impl<'a> Log<'a> {
             Event::Build(build) => {
                 self.topics.has(Topic::Build) || (!build.succeeded && self.topics.has(Topic::Errors))
             }
-            Event::Finding(_) => self.topics.has(Topic::Errors),
+            Event::Error(_) | Event::Finding(_) | Event::Tally { .. } => self.topics.has(Topic::Errors),
             Event::Memory(census) => census.message.is_some() || self.topics.has(Topic::Mem),
             Event::Pause | Event::Resume { hidden: 0 } => self.topics.has(Topic::Calls),
             Event::Notice { .. } | Event::Message { .. } | Event::Resume { .. } => true,

@@ -2,7 +2,8 @@
 
 use super::out::{BOLD, DIM, Out};
 use crate::kernel::brief_name;
-use crate::stack::{Frame, Role, Stack, Step, file_name};
+use crate::stack::{Frame, Role, Stack, StackId, Stacks, Step, file_name};
+use serde_json::{Value, json};
 
 /// In text. JSON has all.
 const MAX_LINES: usize = 16;
@@ -74,12 +75,9 @@ impl<const JSON: bool> Out<'_, JSON> {
     }
 }
 
-/// All the frames.
-pub fn json(stack: &Stack) -> serde_json::Value {
-    serde_json::json!(stack.frames().collect::<Vec<_>>())
-}
-
-/// The user's innermost frame.
-pub fn json_site(stack: &Stack) -> serde_json::Value {
-    serde_json::json!(stack.site(1).first())
+/// Adds all the frames, and the user's innermost, to a JSON object.
+pub fn with_stack(mut fields: Value, stacks: &dyn Stacks, id: Option<StackId>) -> Value {
+    let stack = Stack::new(stacks, id);
+    (fields["stack"], fields["site"]) = (json!(Vec::from_iter(stack.frames())), json!(stack.site(1).first()));
+    fields
 }

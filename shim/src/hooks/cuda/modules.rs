@@ -8,8 +8,10 @@ use crate::hooks::{Hooked, Sequel, sequel};
 use crate::kernels::Signatures;
 use crate::kernels::cuda::{Origin, UNKNOWN_OWNER};
 use crate::objects;
+use crate::process::Process;
 use gputrace_api::Library;
 use gputrace_trace::event::Build;
+use gputrace_trace::explain::builds::Code;
 use gputrace_trace::image::{self, Format, Image};
 use std::sync::Arc;
 
@@ -25,8 +27,21 @@ pub struct Module {
     /// Whose unloading ends it: its own, or its library's.
     owner: u64,
     signatures: Arc<[Arc<Signatures>]>,
+    code: Arc<Code>,
     /// A library may be compiled later, for another device.
     _jit: Option<Arc<Jit>>,
+}
+
+impl Process {
+    /// These are of a module or library, by its handle.
+    pub fn code_in(&self, module: u64) -> Option<Code> {
+        self.hooks.modules.get(&module).map(|module| (*module.code).clone())
+    }
+
+    pub fn kernels_in(&self, module: u64) -> Vec<String> {
+        let signatures = self.hooks.modules.get(&module).map(|module| module.signatures).unwrap_or_default();
+        signatures.iter().flat_map(|signatures| signatures.symbols()).cloned().collect()
+    }
 }
 
 /// Each device's architecture: 90 for `sm_90`.
@@ -98,6 +113,8 @@ pub fn load(call: &mut Hooked) -> Option<Sequel> {
         let object = call.name_of(if is_library { "library" } else { "module" }, handle.unwrap_or(0));
         input.report(call.thread, &object);
         let log = jit.as_ref().map(|jit| jit.finish_step());
+        let code = Arc::new(input.code(call.code != 0 || log.as_ref().is_some_and(|log| !log.is_empty())));
+        call.thread.refused_image = (call.code != 0).then(|| (*code).clone());
         if let (Some(jit), Some(log), true) = (&jit, log, is_compiled && COMPILED.contains(&call.code)) {
             // A library's load succeeds whatever its JIT says, and the error comes with the first kernel.
             let succeeded = call.code == 0 && !log.contains("fatal");
@@ -108,7 +125,12 @@ pub fn load(call: &mut Hooked) -> Option<Sequel> {
         if let Some(handle) = handle {
             call.state().modules.lock().insert(
                 handle,
-                Module { owner: handle, signatures: input.product.signatures.into(), _jit: jit.filter(|_| is_library) },
+                Module {
+                    owner: handle,
+                    code,
+                    signatures: input.product.signatures.into(),
+                    _jit: jit.filter(|_| is_library),
+                },
             );
         }
     })

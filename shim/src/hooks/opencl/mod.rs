@@ -8,7 +8,7 @@ mod recipe;
 mod results;
 
 use super::Hooked;
-use crate::call::Call;
+use crate::capture::Capture;
 use crate::driver::{Driver, function, ok, words_of};
 use crate::shared::Shared;
 use gputrace_trace::kernel::KernelId;
@@ -78,10 +78,10 @@ fn binaries_of(driver: Driver, program: u64) -> Option<Vec<Vec<u8>>> {
 
 /// `CL_INVALID_VALUE` from a query of a platform or device is routine if the driver does not know the
 /// query, and a bug if the buffer is too small. Asking for the size alone tells which.
-pub fn is_unsupported_query(call: &Call, code: i32) -> bool {
-    let (function, arguments) = (call.plan().function, &call.capture.arguments);
+pub fn is_unsupported_query(call: &Capture) -> bool {
+    let (function, arguments, code) = (call.plan.function, &call.arguments, call.code);
     let ([object, key, _, value, _], CL_INVALID_VALUE) = (&function.params[..], code) else { return true };
-    let get = function!(Driver(call.capture.target), &function.name, (
+    let get = function!(Driver(call.target), &function.name, (
         object: u64, key: u32, size: usize, value: usize, size_ret: &mut usize
     ));
     arguments.get(value) == 0

@@ -1,18 +1,21 @@
 //! One traced call, from entry to return. This is the hot path.
 
+mod eventful;
+
 use crate::arch::{self, Frame};
 use crate::capture::{self, Arguments, Capture, Stage, memory};
-use crate::guard::Uncancellable;
-use crate::hooks::{self, Detour, Hook, Hooked};
+use crate::hooks::Detour;
 use crate::objects::Begun;
+use crate::pending::Flight;
 use crate::room::with_room;
 use crate::route::Route;
-use crate::stacks::Depth;
+use crate::sink::Mark;
 use crate::thread::{self, Thread};
 use crate::tracer::{Plan, Tracer};
-use gputrace_api::{Flow, Library, Member, Status, family};
+use gputrace_api::{Flow, Member, Status, family};
 use gputrace_trace::record::{Outcome, Ticks};
 use std::cell::Cell;
+use std::ops::Range;
 
 /// The traced call that a thread is in. Calls nest: callbacks and drivers make calls too.
 pub struct Enclosing {
@@ -61,6 +64,9 @@ pub struct Call {
     status: Cell<i32>,
     detour: Option<Box<Detour>>,
     begun: Begun,
+    flight: Option<Flight>,
+    /// Shows in the lane that the call is in progress.
+    mark: Option<Mark>,
 }
 
 /// # Safety
@@ -80,6 +86,8 @@ pub unsafe extern "C-unwind" fn dispatch(route: &'static Route, frame: *mut Fram
         status,
         detour: None,
         begun: Begun::default(),
+        flight: None,
+        mark: None,
     };
     if depth > 0 && call.is_passed_on(&local.enclosing) {
         return call.forward(route.target);
@@ -88,12 +96,14 @@ pub unsafe extern "C-unwind" fn dispatch(route: &'static Route, frame: *mut Fram
     let entered = local.enclosing.enter(route, frame, depth);
     let mut result = if call.detour.is_none() { call.forward(route.target) } else { call.take_detour() };
     drop(entered);
-    let outcome = call.outcome(result);
-    if plan.function.role.is_some() || plan.takes_stack || outcome.is_failure() || call.begun.strangers != 0 {
-        local.with_thread(|thread| with_room(|| call.end_with_objects(thread, outcome, &mut result)));
+    let outcome = call.outcome(route, result);
+    if plan.is_eventful || outcome.is_failure() || call.begun.strangers != 0 {
+        local.with_thread(|thread| with_room(|| call.conclude(thread, outcome, &mut result)));
     } else if plan.is_captured {
         let now = arch::ticks();
-        local.with_thread(|thread| call.end(thread, now, outcome, &mut result));
+        local.with_thread(|thread| call.end(thread, now, outcome, result));
+    } else if let Some(mark) = call.mark {
+        mark.clear();
     }
     if let Some(setter) = plan.setter.as_ref().filter(|_| outcome.code == 0) {
         capture::keep_argument(tracer, &call.capture, setter);
@@ -136,18 +146,16 @@ impl Call {
             }
         }
         thread.check_objects(&self.capture, &mut self.begun);
-        if plan.is_captured {
+        if plan.shows_arguments {
             if let Some(mut slot) = thread.lane.slot(self.depth) {
                 let (len, leading) = self.capture.entry(thread.process.tracer, slot.values());
                 (self.leading, self.start) = (Some(leading), arch::ticks());
-                slot.publish(plan.id, len, self.start);
+                self.mark = Some(slot.publish(plan.id, len, self.start));
             } else {
                 self.start = arch::ticks();
             }
-        }
-        if plan.watch.releases {
-            thread.begin_releases(&self.capture, &mut self.begun);
-            self.restart(thread);
+        } else {
+            self.mark = thread.lane.slot(self.depth).map(|slot| slot.publish(plan.id, 0, Ticks(1)));
         }
         if let Some(param) = plan.status_param {
             self.lend(param, self.status.as_ptr() as u64);
@@ -156,30 +164,10 @@ impl Call {
         if let Some((_, count)) = plan.filled.filter(|(array, _)| self.capture.arguments.get(array) != 0) {
             self.lend(count, self.capture.filled.as_ptr() as u64);
         }
-        if let Some(Hook::Around(before)) = plan.hook {
-            with_room(|| self.hook_before(thread, before));
+        if plan.is_prepared {
+            with_room(|| self.prepare(thread));
         }
         thread.process.tracer
-    }
-
-    #[cold]
-    fn hook_before(&mut self, thread: &mut Thread, before: fn(&mut Hooked) -> Option<hooks::Sequel>) {
-        let (_uncancellable, mut detour) = (Uncancellable::begin(), Box::<Detour>::default());
-        detour.sequel =
-            before(&mut Hooked { call: self, thread, detour: &mut detour, code: 0, duration_ns: 0, result: 0 });
-        // Unless the hook has done the call's work.
-        if detour.answer.is_none() {
-            self.restart(thread);
-        }
-        self.detour = Some(detour);
-    }
-
-    /// Leaves gputrace's own time out of the call's.
-    fn restart(&mut self, thread: &mut Thread) {
-        if self.plan().is_captured {
-            self.start = arch::ticks();
-            thread.lane.restart(self.depth, self.start);
-        }
     }
 
     #[cold]
@@ -224,7 +212,7 @@ impl Call {
     }
 
     #[inline(always)]
-    fn outcome(&self, result: u64) -> Outcome {
+    fn outcome(&mut self, route: &Route, result: u64) -> Outcome {
         let function = self.plan().function;
         let code = match self.plan().status_param {
             // SAFETY: the driver has written through the pointer, which is the program's or a lent one.
@@ -232,64 +220,30 @@ impl Call {
             None if function.status == Status::Returned => result as i32,
             None => (function.status == Status::NonNull && result == 0).into(),
         };
-        Outcome { code, routine: code != 0 && self.is_routine(code), stack: None }
+        (self.stage, self.capture.code) = (if code == 0 { Stage::Succeeded } else { Stage::Failed }, code);
+        if code == 0 { Outcome::default() } else { self.failure(route) }
     }
 
     #[cold]
-    fn is_routine(&self, code: i32) -> bool {
-        // The compilers try the driver, and do without it.
-        let outer = thread::local().enclosing.route.get().map(|route| route.plan.function.library);
-        let is_unsupported = || thread::local().guard.enter(|| hooks::is_unsupported_query(self, code)).unwrap_or(true);
-        (self.plan().function.routine.contains(&code) && is_unsupported())
-            || matches!(outer, Some(Library::Nvrtc | Library::JitLink))
+    fn failure(&self, route: &Route) -> Outcome {
+        let injected = self.detour.as_ref().is_some_and(|detour| detour.is_injected);
+        let routine = !injected && self.capture.is_routine(route.is_looked_up());
+        Outcome { code: self.capture.code, routine, injected, stack: None }
     }
 
-    /// For a call that has more to it than its record.
-    #[inline(never)]
-    fn end_with_objects(&mut self, thread: &mut Thread, mut outcome: Outcome, result: &mut u64) {
-        let plan = self.plan();
-        let end = (plan.is_captured || outcome.is_failure()).then(arch::ticks);
-        thread.settle_objects(&self.capture, &self.begun, outcome, *result);
-        if plan.takes_stack || outcome.is_failure() {
-            outcome.stack = thread.stack(&self.capture, Depth::Whole);
-        }
-        if let Some(now) = end {
-            self.end(thread, now, outcome, result);
-        }
-        thread.log_changes();
-    }
-
+    /// Writes the call's record, and gives the place of its values.
     #[inline(always)]
-    fn end(&mut self, thread: &mut Thread, now: Ticks, outcome: Outcome, result: &mut u64) {
-        let plan = self.plan();
-        let tracer = thread.process.tracer;
+    fn end(&mut self, thread: &mut Thread, now: Ticks, outcome: Outcome, result: u64) -> Range<usize> {
+        let (plan, tracer, stage) = (self.plan(), thread.process.tracer, self.stage);
         let duration = if plan.is_captured { now.since(self.start) } else { Ticks(0) };
-        let stage = if outcome.code == 0 { Stage::Succeeded } else { Stage::Failed };
-        (self.stage, self.capture.code) = (stage, outcome.code);
         thread.prepare(now);
         let values = thread.lane.call(self.depth, plan.id, now, duration, outcome, |out, slot| {
-            self.capture.exit(tracer, out, stage, slot.zip(self.leading), *result);
+            self.capture.exit(tracer, out, stage, slot.zip(self.leading), result);
         });
-        if (plan.is_printed || outcome.is_failure()) && !thread.printer.is_paused(outcome.is_failure()) {
-            let entry = thread.lane.cursor.call(plan.id, duration, outcome, thread.lane.bytes(values));
-            thread.printer.print(&entry, &[], outcome.is_failure());
+        if plan.is_printed && !thread.printer.is_paused(false) {
+            let entry = thread.lane.cursor.call(plan.id, duration, outcome, thread.lane.bytes(values.clone()));
+            thread.printer.print(&entry, &[], false);
         }
-        if plan.hook.is_some() {
-            *result = with_room(|| self.hook_after(thread, duration, *result));
-        }
-    }
-
-    #[cold]
-    fn hook_after(&mut self, thread: &mut Thread, duration: Ticks, result: u64) -> u64 {
-        let (_uncancellable, mut detour) = (Uncancellable::begin(), self.detour.take().unwrap_or_default());
-        let (sequel, duration_ns) = (detour.sequel.take(), thread.lane.cursor.anchor.duration_ns(duration));
-        let mut hooked =
-            Hooked { call: self, thread, detour: &mut detour, code: self.capture.code, duration_ns, result };
-        match (self.plan().hook, sequel) {
-            (Some(Hook::After(after)), _) if hooked.code == 0 => drop(after(&mut hooked)),
-            (_, Some(sequel)) => sequel(&mut hooked),
-            _ => {}
-        }
-        hooked.result
+        values
     }
 }

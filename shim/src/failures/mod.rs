@@ -1,0 +1,322 @@
+//! Decides what becomes of each failure and finding: the first of its kind is explained by
+//! [`crate::causes`], and repeats and consequences are counted.
+
+pub mod driver_log;
+mod ledger;
+mod plan;
+mod stop;
+
+pub use ledger::Wreck;
+pub use plan::Faults;
+
+use crate::capture::Capture;
+use crate::causes;
+use crate::objects::addresses;
+use crate::process::Process;
+use crate::room::with_room;
+use crate::shared::Shared;
+use crate::stacks::Depth;
+use crate::thread::Thread;
+use gputrace_api::{FunctionId, Library};
+use gputrace_trace::event::{Build, Event};
+use gputrace_trace::explain::{self, Explanation, Failure, Finding, Invocation, Kind, Tally};
+use gputrace_trace::record::Outcome;
+use gputrace_trace::stack::StackId;
+use ledger::{CauseId, FailedBuild, Key, Ledger, MOST_CAUSES};
+use std::fs;
+use std::sync::atomic::AtomicBool;
+
+/// What CUDA says once a capture is broken.
+const CAPTURE_INVALIDATED: i32 = 901;
+const MOST_RETRIES: usize = 8;
+const MOST_UNSET: usize = 4096;
+
+/// One process's part.
+#[derive(Default)]
+pub struct Failures {
+    ledger: Shared<Ledger>,
+    /// What an OpenCL driver has said from threads of its own.
+    said: Shared<Vec<String>>,
+    has_stopped: AtomicBool,
+}
+
+/// One thread's part.
+#[derive(Default)]
+pub struct Recent {
+    said: driver_log::Said,
+    /// The object whose build has just failed.
+    build: Option<String>,
+    retries: Vec<Retry>,
+}
+
+/// A failure that a later call of the same function may mend.
+struct Retry {
+    function: FunctionId,
+    kernel: Option<&'static str>,
+    cause: CauseId,
+    launches: u64,
+}
+
+/// A failure that is to be explained.
+pub struct Fresh {
+    cause: CauseId,
+    stack: Option<StackId>,
+    driver: Vec<String>,
+}
+
+impl Process {
+    /// Runs `change`, and lets `run` know whether the process now has a real failure.
+    fn with_ledger<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
+        let mut ledger = self.failures.ledger.lock();
+        let result = change(&mut ledger);
+        if let Some(folder) = &self.tracer.failures_folder
+            && ledger.has_real_failure() != ledger.is_marked
+        {
+            ledger.is_marked ^= true;
+            // A pid may come again, in another container or after an `exec`.
+            let file = folder.join(format!("{}-{}", self.info.pid, self.born_ns));
+            let _ = if ledger.is_marked { fs::File::create(file).map(drop) } else { fs::remove_file(file) };
+        }
+        result
+    }
+
+    pub fn mend(&self, wreck: Wreck) {
+        self.failures.ledger.lock().wrecks.remove(&wreck);
+    }
+
+    /// The explanation and the stack of the object's last build, if that failed.
+    pub fn failed_build(&self, object: &str) -> Option<(Explanation, Option<StackId>)> {
+        self.failures.ledger.lock().builds.get(object).map(|build| (build.explanation.clone(), build.stack))
+    }
+
+    /// Where setting an argument of the kernel with this number failed.
+    pub fn failed_setting(&self, kernel: u64, index: usize) -> Option<StackId> {
+        *self.failures.ledger.lock().unset.get(&(kernel, index))?
+    }
+
+    /// Where the last call failed that would have made an object of this kind.
+    pub fn failed_making(&self, kind: gputrace_api::KindId) -> Option<StackId> {
+        let ledger = self.failures.ledger.lock();
+        ledger.causes[*ledger.wrecks.get(&Wreck::Unmade(kind))?].stack
+    }
+}
+
+impl Capture {
+    /// The name of the program or module that the call takes code from.
+    pub fn code_object(&self) -> Option<String> {
+        let names = [("program prog", "program"), ("library", "library"), ("hmod", "module")];
+        let (raw, kind) =
+            names.into_iter().find_map(|(param, kind)| Some((self.arguments.get(self.param_named(param)?), kind)))?;
+        Some(crate::tracer::get().name_of(kind, raw))
+    }
+
+    /// The earlier error that this failure follows from.
+    fn root(&self, ledger: &Ledger, stack: Option<StackId>) -> Option<CauseId> {
+        let (tracer, plan) = (crate::tracer::get(), self.plan);
+        let whole = match plan.function.library {
+            Library::Cuda if self.code == CAPTURE_INVALIDATED => {
+                ledger.wreck(Wreck::Cuda).or(ledger.wreck(Wreck::Capture))
+            }
+            Library::Cuda => ledger.wreck(Wreck::Cuda),
+            Library::OpenCl if causes::OPENCL_FAULTS.contains(&self.code) => {
+                ledger.wreck(Wreck::OpenCl).or(ledger.wreck(Wreck::Queues))
+            }
+            Library::OpenCl => ledger.wreck(Wreck::OpenCl),
+            _ => None,
+        };
+        let unmade = || {
+            let is_stray = |&&(offset, kind): &&(u32, _)| match self.arguments.word(offset) {
+                0 => kind != tracer.kinds.stream,
+                raw => tracer.handles.slot(kind, raw).is_none(),
+            };
+            let handle = plan.watch.handles.iter().chain(&plan.watch.released).filter(is_stray).map(|handle| handle.1);
+            let mut pointers = plan.watch.addresses.iter().filter(|param| param.name.ends_with("Device"));
+            let pointer =
+                pointers.any(|param| addresses::find(self.arguments.get(param)).is_none()).then_some(tracer.kinds.buf);
+            handle.chain(pointer).find_map(|kind| ledger.wreck(Wreck::Unmade(kind)))
+        };
+        let build = || ledger.builds.get(&self.code_object().filter(|_| !plan.faults.builds)?)?.cause;
+        whole.or(ledger.wreck(Wreck::Warned(stack))).or_else(unmade).or_else(build)
+    }
+
+    fn kernel_name(&self) -> Option<&'static str> {
+        Some(self.kernel()?.1.signature().short_name())
+    }
+}
+
+impl Thread {
+    /// Counts a failure, and gives what is needed to explain it if it is the first of its kind.
+    pub fn judge(&mut self, capture: &Capture, outcome: Outcome) -> Option<Fresh> {
+        let (process, plan) = (self.process, capture.plan);
+        let (stack, driver) = (self.stack(capture, Depth::Whole), self.take_driver_log(capture));
+        capture.launched_kernel(process);
+        let (kernel, result) = (capture.kernel(), plan.status_name(outcome.code));
+        let index = plan.setter.as_ref().map(|setter| capture.arguments.word(setter.index) as u32);
+        let subject = u64::from(index.unwrap_or(0)) << 32
+            | kernel.and_then(|(slot, _)| slot.kernel()).map_or(0, |id| u64::from(id) + 1);
+        let key = Key { function: Some(plan.id), stack, what: Ok(outcome.code), subject };
+        process.pending.captures.note_failure(capture, self.tid, stack);
+
+        let counted = process.with_ledger(|ledger| {
+            if let Some((kernel, index)) = kernel.zip(index).filter(|_| ledger.unset.len() < MOST_UNSET) {
+                ledger.unset.insert((kernel.0.number(), index as usize), stack);
+            }
+            let (cause, is_new) = match capture.root(ledger, stack).filter(|_| !outcome.injected) {
+                Some(root) => {
+                    ledger.follow(root, &plan.function.name, &result);
+                    (root, None)
+                }
+                None => {
+                    let kind = if outcome.injected { Kind::Injected } else { Kind::Other };
+                    let new = || tally(kind, Some(&plan.function.name), Some(result.clone().into()), stack);
+                    ledger.count(key, new).map(|(cause, is_new)| (cause, Some(is_new)))?
+                }
+            };
+            ledger.wrecks.extend(plan.faults.makes.map(|kind| (Wreck::Unmade(kind), cause)));
+            Some((cause, is_new))
+        });
+        match counted {
+            Some((cause, Some(true))) => return Some(Fresh { cause, stack, driver }),
+            Some((cause, Some(false))) => self.note_aftermath(capture, cause),
+            Some(_) => {}
+            None => {
+                self.notice(format!("there have been {MOST_CAUSES} different errors; further ones are not reported"))
+            }
+        }
+        None
+    }
+
+    /// Notes what later calls will meet, or may mend.
+    fn note_aftermath(&mut self, capture: &Capture, cause: CauseId) {
+        let build = self.recent.build.take().or_else(|| capture.code_object());
+        let mut ledger = self.process.failures.ledger.lock();
+        let kind = ledger.causes[cause].kind;
+        ledger.wrecks.extend(wreck_of(kind, capture.plan.function.library).map(|wreck| (wreck, cause)));
+        if let Some(build) = build.filter(|_| kind == Kind::Build).and_then(|object| ledger.builds.get_mut(&object)) {
+            build.cause = Some(cause);
+        }
+        let retries = &mut self.recent.retries;
+        retries.retain(|retry| retry.cause != cause);
+        if kind.may_be_retried() {
+            retries.truncate(MOST_RETRIES);
+            let (function, launches) = (capture.plan.id, self.launcher.launches);
+            retries.insert(0, Retry { function, kernel: capture.kernel_name(), cause, launches });
+        }
+    }
+
+    /// `values` are those of the call's record.
+    pub fn explain_failure(&mut self, capture: &Capture, outcome: Outcome, fresh: Fresh, values: Vec<u8>) {
+        let Fresh { cause, stack, driver } = fresh;
+        let explanation = match self.recent.build.as_ref().and_then(|object| self.process.failed_build(object)) {
+            _ if outcome.injected => {
+                Explanation::new(Kind::Injected, "--fail has made this call fail; the driver did not see it")
+            }
+            build => causes::explain(self, capture, build.map(|build| build.0)),
+        };
+        self.process.with_ledger(|ledger| ledger.causes[cause].kind = explanation.kind);
+        self.note_aftermath(capture, cause);
+        let call = Invocation { function: capture.plan.id, values };
+        self.event(&Event::Error(Failure { call, code: outcome.code, stack, explanation, driver }), &[]);
+        if !outcome.injected {
+            stop::on_error(self);
+        }
+    }
+
+    /// After a call that has succeeded.
+    #[inline]
+    pub fn check_retries(&mut self, capture: &Capture) {
+        if self.recent.retries.iter().any(|retry| retry.function == capture.plan.id) {
+            self.settle_retries(capture);
+        }
+    }
+
+    /// Once other launches have gone on without the memory or the build, only the same line is a retry.
+    #[cold]
+    fn settle_retries(&mut self, capture: &Capture) {
+        let (kernel, stack, launches) =
+            (capture.kernel_name(), self.stack(capture, Depth::Whole), self.launcher.launches);
+        let settled =
+            self.recent.retries.extract_if(.., |retry| retry.function == capture.plan.id && retry.kernel == kernel);
+        self.process.with_ledger(|ledger| {
+            for retry in settled {
+                let cause = &mut ledger.causes[retry.cause];
+                cause.recovered = cause.followers.is_empty()
+                    && (kernel.is_some() || retry.launches == launches || cause.stack == stack);
+            }
+        });
+    }
+
+    pub fn note_build(&mut self, build: &Build) {
+        let mut ledger = self.process.failures.ledger.lock();
+        self.recent.build = (!build.succeeded).then(|| build.object.clone());
+        if build.succeeded {
+            ledger.builds.remove(&build.object);
+        } else {
+            let explanation = explain::builds::failed(build);
+            ledger.add_build(&build.object, FailedBuild { explanation, stack: build.stack, cause: None });
+        }
+    }
+
+    /// A build that has failed inside a call that succeeded explains no later call of the thread's.
+    pub fn forget_build(&mut self) {
+        (self.recent.build, self.refused_image) = (None, None);
+    }
+
+    /// Reports something that is wrong with a call, before the driver sees it.
+    pub fn warn(&mut self, capture: &Capture, explanation: Explanation) {
+        if capture.plan.faults.ignores(None) {
+            return;
+        }
+        let stack = self.stack(capture, Depth::Whole);
+        self.find(
+            Finding { call: Some(Invocation { function: capture.plan.id, values: Vec::new() }), stack, explanation },
+            0,
+        );
+    }
+
+    /// Reports a finding, unless it is a repeat with the same `subject`.
+    pub fn find(&mut self, finding: Finding, subject: u64) {
+        let (process, kind, stack) = (self.process, finding.explanation.kind, finding.stack);
+        let function = finding.call.as_ref().map(|call| process.tracer.plans[usize::from(call.function)].function);
+        let key = Key { function: finding.call.as_ref().map(|call| call.function), stack, what: Err(kind), subject };
+        let is_new = process.with_ledger(|ledger| {
+            let (cause, is_new) =
+                ledger.count(key, || tally(kind, function.map(|function| &function.name), None, stack))?;
+            let wreck = function.and_then(|function| wreck_of(kind, function.library));
+            ledger.wrecks.extend(
+                wreck
+                    .into_iter()
+                    .chain((kind != Kind::Hang).then_some(Wreck::Warned(stack)))
+                    .map(|wreck| (wreck, cause)),
+            );
+            Some(is_new)
+        });
+        if is_new == Some(true) {
+            with_room(|| self.event(&Event::Finding(finding), &[]));
+            if !matches!(kind, Kind::Hang | Kind::Leak) {
+                stop::on_error(self);
+            }
+        }
+    }
+
+    pub fn report_tallies(&mut self) {
+        let errors = self.process.failures.ledger.lock().tallies();
+        if !errors.is_empty() {
+            self.event(&Event::Tally { errors }, &[]);
+        }
+    }
+}
+
+fn tally(kind: Kind, function: Option<&String>, result: Option<String>, stack: Option<StackId>) -> Tally {
+    Tally { kind, function: function.cloned(), result, stack, count: 1, recovered: false, followers: Vec::new() }
+}
+
+fn wreck_of(kind: Kind, library: Library) -> Option<Wreck> {
+    match (kind, library) {
+        (Kind::KernelFault | Kind::WrongDriver | Kind::Fork, Library::Cuda) => Some(Wreck::Cuda),
+        (Kind::KernelFault, Library::OpenCl) => Some(Wreck::Queues),
+        (Kind::NoPlatform, _) => Some(Wreck::OpenCl),
+        (Kind::Capture, _) => Some(Wreck::Capture),
+        _ => None,
+    }
+}

@@ -1,0 +1,253 @@
+//! `--check fault` and `--check sync`.
+//!
+//! For the first, each launch is followed in its stream by a write of its number to the host's
+//! memory. A fault stops all streams, so the launch after the last number is the one that was running.
+
+use super::Flight;
+use crate::capture::Capture;
+use crate::causes;
+use crate::driver::{Driver, function, ok};
+use crate::shared::Shared;
+use crate::sink::mapping;
+use crate::stacks::Depth;
+use crate::thread::Thread;
+use gputrace_api::Library;
+use gputrace_trace::explain::order::{self, Evidence};
+use gputrace_trace::explain::{Finding, Invocation, Launched};
+use gputrace_trace::kernel::KernelId;
+use gputrace_trace::recording::board::{TRACKS, Track};
+use gputrace_trace::stack::StackId;
+use gputrace_trace::table;
+use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+const CU_MEMHOSTREGISTER_DEVICEMAP: u32 = 2;
+const CU_STREAM_CAPTURE_MODE_RELAXED: u32 = 2;
+
+/// A cache line for each track.
+type Page = [[AtomicU32; 16]; TRACKS];
+
+#[derive(Default)]
+pub struct Checks {
+    /// By context: a page of counters, and its address on the device.
+    pages: Shared<HashMap<usize, Option<(&'static Page, u64)>>>,
+    /// The launches that `--kernel` has picked.
+    picked: AtomicU64,
+}
+
+impl Checks {
+    pub(super) fn forget_pages(&self, is_gone: impl Fn(usize) -> bool) {
+        self.pages.lock().retain(|&context, _| !is_gone(context));
+    }
+}
+
+/// Threads that launch into one stream at the same time form a group: its launches and their writes
+/// may be in any order.
+#[derive(Clone, Copy)]
+pub struct Ticket {
+    number: u64,
+    /// The number of the group's first.
+    group: u64,
+    counter: u64,
+}
+
+struct Issued {
+    ticket: Ticket,
+    call: Invocation,
+    kernel: Option<KernelId>,
+    stack: Option<StackId>,
+}
+
+/// How far one stream has got.
+#[derive(Default)]
+pub struct Proof {
+    counter: Option<(&'static AtomicU32, u64)>,
+    last: u64,
+    group: u64,
+    /// The threads between their ticket and its write.
+    inside: u32,
+    issued: VecDeque<Issued>,
+    is_broken: bool,
+}
+
+impl Proof {
+    /// The counter has the low half of the number.
+    fn reached(&self) -> Option<u64> {
+        Some(self.last - u64::from((self.last as u32).wrapping_sub(self.counter?.0.load(Relaxed))).min(self.last))
+    }
+
+    /// Drops the launches that are known to have finished, and gives whether a whole group may not have.
+    fn trim(&mut self) -> Option<bool> {
+        let reached = self.reached()?;
+        let Some(last) = self.issued.iter().take_while(|one| one.ticket.group <= reached).map(|one| one.ticket).last()
+        else {
+            return Some(false);
+        };
+        while self.issued.pop_front_if(|one| one.ticket.group < last.group).is_some() {}
+        let is_alone = self
+            .issued
+            .iter()
+            .take_while(|one| one.ticket.group == last.group)
+            .all(|one| one.ticket.number == last.group);
+        let is_over = is_alone && (self.inside == 0 || self.group != last.group);
+        self.issued.pop_front_if(|_| is_over);
+        Some(!is_over)
+    }
+
+    /// Adds the launches that may be running. False if it cannot tell.
+    pub(super) fn list_running(&mut self, track: &Track, list: &mut Vec<Launched>) -> bool {
+        let Some(is_unsure) = self.trim().filter(|_| !self.is_broken) else { return false };
+        let groups = self.issued.make_contiguous().chunk_by(|a, b| a.ticket.group == b.ticket.group);
+        list.extend(groups.take(1 + usize::from(is_unsure)).flatten().map(|one| Launched {
+            call: one.call.clone(),
+            kernel: one.kernel,
+            stream: track.stream(table::dictionary()),
+            count: 1,
+            stack: one.stack,
+        }));
+        true
+    }
+}
+
+impl Thread {
+    /// While `work` runs, this thread's calls invalidate no other's capture.
+    fn beside_captures<T>(&mut self, driver: Driver, work: impl FnOnce() -> T) -> T {
+        let exchange = function!(self.remembered(driver), "cuThreadExchangeStreamCaptureMode", (mode: &mut u32));
+        let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        let is_relaxed = exchange.as_ref().is_some_and(|exchange| exchange(&mut mode) == 0);
+        let result = work();
+        exchange.filter(|_| is_relaxed).map(|exchange| exchange(&mut mode));
+        result
+    }
+
+    #[cold]
+    fn counter_for(&mut self, driver: Driver, at: usize) -> Option<(&'static AtomicU32, u64)> {
+        let (pending, context) = (&self.process.pending, self.process.pending.owners[at].context.load(Relaxed));
+        let register = || {
+            let register = function!(driver, "cuMemHostRegister_v2", (page: *const Page, size: usize, flags: u32))?;
+            let locate =
+                function!(driver, "cuMemHostGetDevicePointer_v2", (address: &mut u64, page: *const Page, flags: u32))?;
+            // SAFETY: the mapping is new, zeroed and never unmapped.
+            let (page, mut address) = (unsafe { &*mapping::anonymous::<Page>() }, 0);
+            ok(register(page, size_of::<Page>(), CU_MEMHOSTREGISTER_DEVICEMAP))
+                .and_then(|()| ok(locate(&mut address, page, 0)))?;
+            Some((page, address))
+        };
+        let page = pending.checks.pages.get(&context).unwrap_or_else(|| {
+            let page = self.beside_captures(driver, register);
+            *pending.checks.pages.lock().entry(context).or_insert(page)
+        });
+        if page.is_none() {
+            self.notice(
+                "--check fault cannot map host memory here, so a fault gets the launches since the last wait".into(),
+            );
+        }
+        page.map(|(page, address)| (&page[at][0], address + (at * size_of_val(&page[at])) as u64))
+    }
+
+    pub(super) fn take_ticket(&mut self, capture: &Capture, at: usize) -> Option<Ticket> {
+        (capture.plan.function.library == Library::Cuda).then_some(())?;
+        let shared = &self.process.pending.owners[at].proof;
+        let mut proof = shared.lock();
+        if proof.counter.is_none() {
+            drop(proof);
+            let counter = self.counter_for(Driver(capture.target), at)?;
+            proof = shared.lock();
+            if proof.counter.is_none() {
+                (proof.counter, proof.last) = (Some(counter), counter.0.load(Relaxed).into());
+            }
+        }
+        proof.last += 1;
+        proof.group = if proof.inside == 0 { proof.last } else { proof.group };
+        proof.inside += 1;
+        Some(Ticket { number: proof.last, group: proof.group, counter: proof.counter?.1 })
+    }
+
+    pub(super) fn mark_progress(&mut self, capture: &Capture, at: usize, stream: u64, ticket: Ticket) {
+        if capture.code != 0 {
+            return;
+        }
+        let write = function!(self.remembered(Driver(capture.target)), "cuStreamWriteValue32_v2", (
+            stream: u64, address: u64, value: u32, flags: u32
+        ));
+        let status = write.map(|write| write(stream, ticket.counter, ticket.number as u32, 0));
+        if !status.is_some_and(|status| status == 0 || causes::CUDA_FAULTS.contains(&status)) {
+            self.process.pending.owners[at].proof.lock().is_broken = true;
+        }
+    }
+
+    /// After a launch has been logged with these `values`.
+    pub fn check_launched(&mut self, capture: &Capture, flight: &Flight, values: Vec<u8>) -> Option<()> {
+        let (process, at) = (self.process, usize::from(flight.track?));
+        let (call, kernel) = (Invocation { function: capture.plan.id, values }, capture.kernel());
+        let id = kernel.and_then(|(slot, _)| slot.kernel());
+        let waits =
+            capture.code == 0 && self.settings().checks.sync && kernel.is_some_and(|(_, kernel)| self.picks(kernel));
+        let copy = waits.then(|| call.clone());
+        if let Some(ticket) = flight.ticket {
+            let issued = (capture.code == 0).then(|| Issued {
+                ticket,
+                call,
+                kernel: id,
+                stack: self.stack(capture, Depth::Origin),
+            });
+            let mut proof = process.pending.owners[at].proof.lock();
+            proof.inside = proof.inside.saturating_sub(1);
+            proof.issued.extend(issued);
+            proof.trim();
+        }
+        self.wait_for_launch(capture, flight, copy?, id)
+    }
+
+    fn picks(&self, kernel: &gputrace_trace::kernel::Kernel) -> bool {
+        let (settings, descriptions) = (self.settings(), &self.process.tracer.descriptions);
+        let mut kernels = kernel.description.holds.iter().map(|held| &descriptions[held.0 as usize]).chain([kernel]);
+        let is_named = |kernel: &gputrace_trace::kernel::Kernel| {
+            let names = [kernel.signature().short_name(), &kernel.signature().name, &kernel.description.symbol];
+            settings.kernels.iter().any(|glob| names.iter().any(|name| glob.matches(name)))
+        };
+        (settings.kernels.is_empty() || kernels.any(is_named)) && {
+            let number = self.process.pending.checks.picked.fetch_add(1, Relaxed) + 1;
+            settings.launches.as_ref().is_none_or(|range| range.contains(&number))
+        }
+    }
+
+    fn wait_for_launch(
+        &mut self,
+        capture: &Capture,
+        flight: &Flight,
+        call: Invocation,
+        kernel: Option<KernelId>,
+    ) -> Option<()> {
+        let (process, driver, at) = (self.process, Driver(capture.target), usize::from(flight.track?));
+        let (track, library) = (process.track(at), capture.plan.function.library);
+        let (is_cuda, count) = (library == Library::Cuda, track.launched.load(Relaxed));
+        if is_cuda && process.pending.captures.any_open() {
+            self.notice("--check sync does not wait while a stream is being captured".into());
+            return None;
+        } else if !process.pending.watch.gates_of(1 << at).is_empty() {
+            self.notice("--check sync does not wait for launches behind a user event that is not set".into());
+            return None;
+        }
+        let wait = function!(self.remembered(driver), if is_cuda { "cuStreamSynchronize" } else { "clFinish" }, (stream: u64))?;
+        let code = if is_cuda { self.beside_captures(driver, || wait(flight.stream)) } else { wait(flight.stream) };
+        if code == 0 {
+            track.finish(count);
+            return None;
+        }
+        let (stack, meaning) = (self.stack(capture, Depth::Whole), causes::meaning(capture, code));
+        let what = format!("the wait after a launch gave {}: {meaning}", capture.plan.status_name(code));
+        let (launches, evidence) = match process.suspects(library) {
+            (launches, _) if launches.iter().map(|launched| launched.count).sum::<u64>() <= 1 => {
+                let stream = track.stream(table::dictionary());
+                (vec![Launched { call, kernel, stream, count: 1, stack }], Evidence::Checked)
+            }
+            suspects => suspects,
+        };
+        let explanation = order::fault(&what, None, launches, evidence, if is_cuda { "fault" } else { "sync" });
+        let call = Some(Invocation { function: capture.plan.id, values: Vec::new() });
+        // The launch has its own stack in the list, if it is the one.
+        self.find(Finding { call, stack: stack.filter(|_| evidence != Evidence::Checked), explanation }, 0);
+        Some(())
+    }
+}
