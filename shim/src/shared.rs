@@ -1,7 +1,7 @@
 //! State that threads share off the hot path.
 
 use std::collections::HashMap;
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// A lock that is only held for a moment, and never across a call of the driver.
@@ -19,7 +19,7 @@ impl<T> Shared<T> {
     }
 }
 
-impl<K: Eq + Hash, V: Clone> Shared<HashMap<K, V>> {
+impl<K: Eq + Hash, V: Clone, S: BuildHasher> Shared<HashMap<K, V, S>> {
     pub fn get(&self, key: &K) -> Option<V> {
         self.lock().get(key).cloned()
     }

@@ -114,6 +114,7 @@ impl Tracer {
             let is_checked =
                 work.as_ref().is_some_and(Work::is_launch) && (settings.checks.fault || settings.checks.sync);
             let is_captured = is_logged || is_checked || hook.is_some() || capture::names_handles(api, function);
+            let may_block = watch.is_work && !(watch.is_launch && function.library == Library::Cuda);
             let is_prepared = watch.releases
                 || work.is_some()
                 || faults.may_inject()
@@ -126,7 +127,7 @@ impl Tracer {
                 steps: Steps::new(function),
                 is_printed: log.prints_calls_of(id),
                 is_captured,
-                shows_arguments: is_captured || settings.hang.is_some() || (settings.run.is_some() && watch.is_work),
+                shows_arguments: is_captured || settings.hang.is_some() || (settings.run.is_some() && may_block),
                 is_prepared,
                 is_eventful: is_prepared || takes_stack || hook.is_some() || function.role.is_some(),
                 is_checked,

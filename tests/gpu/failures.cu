@@ -71,7 +71,7 @@ int main(int argc, char **argv) {
     wait(NULL);
     if (IS("capture")) {
         OK(cudaStreamBeginCapture(streams[0], cudaStreamCaptureModeGlobal)); // begin
-        std::thread([&] { cudaMalloc(&more, 4); }).join(); // invalidate
+        std::thread([&] { CHECK(cudaMalloc(&more, 4)); }).join(); // invalidate
         step<<<1, 1, 0, streams[0]>>>(data, 0);
         cudaStreamEndCapture(streams[0], (cudaGraph_t *)&more);
     }

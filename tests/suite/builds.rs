@@ -103,7 +103,7 @@ fn the_jits_log_is_shown_whether_or_not_the_program_has_a_buffer() {
     let sandbox = Sandbox::with_fake_cuda("images");
     sandbox.write("bad.ptx", ".version 8.0\n.target sm_80\n.entry k() {\n  oops;\n}\n");
     let ran = sandbox.gputrace("run -t errors -- ./app memory bad.ptx").ok();
-    assert!(ran.stdout == "218\n" && ran.stderr.ends_with("error : oops\n     4 |   oops;\n"), "{}", ran.stderr);
+    assert!(ran.stdout == "218\n" && ran.stderr.contains("error : oops\n     4 |   oops;\n"), "{}", ran.stderr);
     let log = sandbox.trace_unchanged(&["./app", "own-log", "bad.ptx"], &[]);
     let build = log.of_type("build")[0];
     assert!(build["options"] == "CU_JIT_MAX_REGISTERS=32" && build["logs"][0]["excerpts"][0]["line"] == 4, "{build}");

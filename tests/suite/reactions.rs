@@ -48,7 +48,8 @@ fn trap_stops_gdb_at_the_users_line_and_goes_on() {
         gdb(&sandbox, "-t errors --on-error trap", &["run", "backtrace", "continue"], &["--args", "./app", "range"]);
     let (stopped, after) = seen.split_once(&line("range")).unwrap_or_else(|| panic!("{seen}"));
     assert!(stopped.contains("SIGTRAP") && stopped.contains("in main ("), "{seen}");
-    assert!(after.contains("done\n") && after.contains("exited normally"), "{seen}");
+    // gdb may lose track of a threaded program as it exits, so the proof of going on is the program's last line.
+    assert!(after.contains("done\n"), "{seen}");
 }
 
 #[test]

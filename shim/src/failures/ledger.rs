@@ -16,7 +16,8 @@ pub type CauseId = usize;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Key {
     pub function: Option<FunctionId>,
-    pub stack: Option<StackId>,
+    /// See [`crate::process::Process::origin_of`].
+    pub origin: u64,
     /// A failure's code, or a finding's kind.
     pub what: Result<i32, Kind>,
     /// Such as the kernel.

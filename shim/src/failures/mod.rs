@@ -21,9 +21,12 @@ use gputrace_api::{FunctionId, Library};
 use gputrace_trace::event::{Build, Event};
 use gputrace_trace::explain::{self, Explanation, Failure, Finding, Invocation, Kind, Tally};
 use gputrace_trace::record::Outcome;
+use gputrace_trace::stack::Stack;
 use gputrace_trace::stack::StackId;
 use ledger::{CauseId, FailedBuild, Key, Ledger, MOST_CAUSES};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::fs;
+use std::hash::BuildHasher;
 use std::sync::atomic::AtomicBool;
 
 /// What CUDA says once a capture is broken.
@@ -38,6 +41,7 @@ pub struct Failures {
     /// What an OpenCL driver has said from threads of its own.
     said: Shared<Vec<String>>,
     has_stopped: AtomicBool,
+    origins: Shared<FxHashMap<Option<StackId>, u64>>,
 }
 
 /// One thread's part.
@@ -55,6 +59,8 @@ struct Retry {
     kernel: Option<&'static str>,
     cause: CauseId,
     launches: u64,
+    /// The program, if it is a build.
+    object: Option<String>,
 }
 
 /// A failure that is to be explained.
@@ -78,6 +84,15 @@ impl Process {
             let _ = if ledger.is_marked { fs::File::create(file).map(drop) } else { fs::remove_file(file) };
         }
         result
+    }
+
+    /// Stacks share it if they have the same lines of the user's: a library may try again from elsewhere.
+    fn origin_of(&self, stack: Option<StackId>) -> u64 {
+        self.failures.origins.get(&stack).unwrap_or_else(|| {
+            let origin = FxBuildHasher
+                .hash_one(Vec::from_iter(Stack::new(self, stack).origin().iter().map(|frame| frame.position())));
+            *self.failures.origins.lock().entry(stack).or_insert(origin)
+        })
     }
 
     pub fn mend(&self, wreck: Wreck) {
@@ -154,7 +169,7 @@ impl Thread {
         let index = plan.setter.as_ref().map(|setter| capture.arguments.word(setter.index) as u32);
         let subject = u64::from(index.unwrap_or(0)) << 32
             | kernel.and_then(|(slot, _)| slot.kernel()).map_or(0, |id| u64::from(id) + 1);
-        let key = Key { function: Some(plan.id), stack, what: Ok(outcome.code), subject };
+        let key = Key { function: Some(plan.id), origin: process.origin_of(stack), what: Ok(outcome.code), subject };
         process.pending.captures.note_failure(capture, self.tid, stack);
 
         let counted = process.with_ledger(|ledger| {
@@ -192,7 +207,9 @@ impl Thread {
         let mut ledger = self.process.failures.ledger.lock();
         let kind = ledger.causes[cause].kind;
         ledger.wrecks.extend(wreck_of(kind, capture.plan.function.library).map(|wreck| (wreck, cause)));
-        if let Some(build) = build.filter(|_| kind == Kind::Build).and_then(|object| ledger.builds.get_mut(&object)) {
+        if let Some(build) =
+            build.clone().filter(|_| kind == Kind::Build).and_then(|object| ledger.builds.get_mut(&object))
+        {
             build.cause = Some(cause);
         }
         let retries = &mut self.recent.retries;
@@ -200,7 +217,16 @@ impl Thread {
         if kind.may_be_retried() {
             retries.truncate(MOST_RETRIES);
             let (function, launches) = (capture.plan.id, self.launcher.launches);
-            retries.insert(0, Retry { function, kernel: capture.kernel_name(), cause, launches });
+            retries.insert(
+                0,
+                Retry {
+                    function,
+                    kernel: capture.kernel_name(),
+                    cause,
+                    launches,
+                    object: build.filter(|_| kind != Kind::OutOfMemory && kind != Kind::LaunchLimit),
+                },
+            );
         }
     }
 
@@ -230,20 +256,27 @@ impl Thread {
         }
     }
 
-    /// Once other launches have gone on without the memory or the build, only the same line is a retry.
+    /// A retry is at the same line, or else of the same kernel or program, or an allocation that comes
+    /// before any launch has gone on without the memory.
     #[cold]
     fn settle_retries(&mut self, capture: &Capture) {
-        let (kernel, stack, launches) =
-            (capture.kernel_name(), self.stack(capture, Depth::Whole), self.launcher.launches);
-        let settled =
-            self.recent.retries.extract_if(.., |retry| retry.function == capture.plan.id && retry.kernel == kernel);
-        self.process.with_ledger(|ledger| {
-            for retry in settled {
-                let cause = &mut ledger.causes[retry.cause];
-                cause.recovered = cause.followers.is_empty()
-                    && (kernel.is_some() || retry.launches == launches || cause.stack == stack);
-            }
-        });
+        let (process, kernel, object, launches) =
+            (self.process, capture.kernel_name(), capture.code_object(), self.launcher.launches);
+        let origin = process.origin_of(self.stack(capture, Depth::Whole));
+        for retry in
+            self.recent.retries.extract_if(.., |retry| retry.function == capture.plan.id && retry.kernel == kernel)
+        {
+            let stack = process.failures.ledger.lock().causes[retry.cause].stack;
+            let is_same = if retry.object.is_some() {
+                retry.object == object
+            } else {
+                kernel.is_some() || retry.launches == launches
+            };
+            let is_retry = is_same || process.origin_of(stack) == origin;
+            process.with_ledger(|ledger| {
+                ledger.causes[retry.cause].recovered = is_retry && ledger.causes[retry.cause].followers.is_empty()
+            });
+        }
     }
 
     pub fn note_build(&mut self, build: &Build) {
@@ -278,7 +311,12 @@ impl Thread {
     pub fn find(&mut self, finding: Finding, subject: u64) {
         let (process, kind, stack) = (self.process, finding.explanation.kind, finding.stack);
         let function = finding.call.as_ref().map(|call| process.tracer.plans[usize::from(call.function)].function);
-        let key = Key { function: finding.call.as_ref().map(|call| call.function), stack, what: Err(kind), subject };
+        let key = Key {
+            function: finding.call.as_ref().map(|call| call.function),
+            origin: process.origin_of(stack),
+            what: Err(kind),
+            subject,
+        };
         let is_new = process.with_ledger(|ledger| {
             let (cause, is_new) =
                 ledger.count(key, || tally(kind, function.map(|function| &function.name), None, stack))?;

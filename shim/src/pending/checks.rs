@@ -19,6 +19,7 @@ use gputrace_trace::recording::board::{TRACKS, Track};
 use gputrace_trace::stack::StackId;
 use gputrace_trace::table;
 use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 const CU_MEMHOSTREGISTER_DEVICEMAP: u32 = 2;
@@ -41,18 +42,17 @@ impl Checks {
     }
 }
 
-/// Threads that launch into one stream at the same time form a group: its launches and their writes
-/// may be in any order.
+/// Threads may launch into one stream at the same time. So each launch, with its write, takes up a span
+/// of the stream's clock, and two are in a known order only if their spans do not overlap.
 #[derive(Clone, Copy)]
 pub struct Ticket {
+    /// The start of its span, and what it writes.
     number: u64,
-    /// The number of the group's first.
-    group: u64,
     counter: u64,
 }
 
 struct Issued {
-    ticket: Ticket,
+    span: Range<u64>,
     call: Invocation,
     kernel: Option<KernelId>,
     stack: Option<StackId>,
@@ -62,43 +62,33 @@ struct Issued {
 #[derive(Default)]
 pub struct Proof {
     counter: Option<(&'static AtomicU32, u64)>,
+    /// The clock, and where it started.
     last: u64,
-    group: u64,
-    /// The threads between their ticket and its write.
-    inside: u32,
+    first: u64,
+    /// By the ends of their spans.
     issued: VecDeque<Issued>,
     is_broken: bool,
 }
 
 impl Proof {
-    /// The counter has the low half of the number.
-    fn reached(&self) -> Option<u64> {
-        Some(self.last - u64::from((self.last as u32).wrapping_sub(self.counter?.0.load(Relaxed))).min(self.last))
-    }
-
-    /// Drops the launches that are known to have finished, and gives whether a whole group may not have.
-    fn trim(&mut self) -> Option<bool> {
-        let reached = self.reached()?;
-        let Some(last) = self.issued.iter().take_while(|one| one.ticket.group <= reached).map(|one| one.ticket).last()
-        else {
-            return Some(false);
-        };
-        while self.issued.pop_front_if(|one| one.ticket.group < last.group).is_some() {}
-        let is_alone = self
-            .issued
-            .iter()
-            .take_while(|one| one.ticket.group == last.group)
-            .all(|one| one.ticket.number == last.group);
-        let is_over = is_alone && (self.inside == 0 || self.group != last.group);
-        self.issued.pop_front_if(|_| is_over);
-        Some(!is_over)
+    /// Drops the launches that are known to have finished, and gives the last number that was written.
+    fn trim(&mut self) -> Option<u64> {
+        // The counter has the low half.
+        let behind = (self.last as u32).wrapping_sub(self.counter?.0.load(Relaxed));
+        let reached = self.last.saturating_sub(behind.into());
+        while self.issued.pop_front_if(|one| one.span.end < reached).is_some() {}
+        Some(reached)
     }
 
     /// Adds the launches that may be running. False if it cannot tell.
     pub(super) fn list_running(&mut self, track: &Track, list: &mut Vec<Launched>) -> bool {
-        let Some(is_unsure) = self.trim().filter(|_| !self.is_broken) else { return false };
-        let groups = self.issued.make_contiguous().chunk_by(|a, b| a.ticket.group == b.ticket.group);
-        list.extend(groups.take(1 + usize::from(is_unsure)).flatten().map(|one| Launched {
+        let Some(reached) = self.trim().filter(|_| !self.is_broken) else { return false };
+        let written = self.issued.iter().find(|one| one.span.start == reached).map(|one| one.span.end);
+        let written = written.unwrap_or(if reached == self.first { reached } else { u64::MAX });
+        // The stream has not got past a write that is surely the next.
+        let horizon = self.issued.iter().find(|one| one.span.start > written).map_or(u64::MAX, |next| next.span.end);
+        let running = self.issued.iter().filter(|one| one.span.start != reached && one.span.start < horizon);
+        list.extend(running.map(|one| Launched {
             call: one.call.clone(),
             kernel: one.kernel,
             stream: track.stream(table::dictionary()),
@@ -154,13 +144,12 @@ impl Thread {
             let counter = self.counter_for(Driver(capture.target), at)?;
             proof = shared.lock();
             if proof.counter.is_none() {
-                (proof.counter, proof.last) = (Some(counter), counter.0.load(Relaxed).into());
+                let start = counter.0.load(Relaxed).into();
+                (proof.counter, proof.first, proof.last) = (Some(counter), start, start);
             }
         }
         proof.last += 1;
-        proof.group = if proof.inside == 0 { proof.last } else { proof.group };
-        proof.inside += 1;
-        Some(Ticket { number: proof.last, group: proof.group, counter: proof.counter?.1 })
+        Some(Ticket { number: proof.last, counter: proof.counter?.1 })
     }
 
     pub(super) fn mark_progress(&mut self, capture: &Capture, at: usize, stream: u64, ticket: Ticket) {
@@ -184,16 +173,12 @@ impl Thread {
         let waits =
             capture.code == 0 && self.settings().checks.sync && kernel.is_some_and(|(_, kernel)| self.picks(kernel));
         let copy = waits.then(|| call.clone());
-        if let Some(ticket) = flight.ticket {
-            let issued = (capture.code == 0).then(|| Issued {
-                ticket,
-                call,
-                kernel: id,
-                stack: self.stack(capture, Depth::Origin),
-            });
+        if let Some(ticket) = flight.ticket.filter(|_| capture.code == 0) {
+            let stack = self.stack(capture, Depth::Origin);
             let mut proof = process.pending.owners[at].proof.lock();
-            proof.inside = proof.inside.saturating_sub(1);
-            proof.issued.extend(issued);
+            proof.last += 1;
+            let span = ticket.number..proof.last;
+            proof.issued.push_back(Issued { span, call, kernel: id, stack });
             proof.trim();
         }
         self.wait_for_launch(capture, flight, copy?, id)

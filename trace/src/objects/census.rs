@@ -6,9 +6,6 @@ use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-/// Objects are of one origin if this many of the user's frames agree. One would be a helper's line.
-const ORIGIN_FRAMES: usize = 3;
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Census {
     /// What the program gave to `print_mem_info`. `None` at exit.
@@ -71,7 +68,7 @@ impl<'a> Origin<'a> {
             let stack = Stack::new(stacks, group.stack);
             let allocator = stack.caller();
             let site = match allocator {
-                _ if stack.has_program() => stack.site(ORIGIN_FRAMES),
+                _ if stack.has_program() => stack.origin(),
                 Some(_) => Vec::new(),
                 None => stack.site(1),
             };

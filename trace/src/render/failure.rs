@@ -5,6 +5,7 @@ use super::event::quote;
 use super::out::{BOLD, Out, RED};
 use super::{Store, stack};
 use crate::explain::{Explanation, Failure, Finding, Invocation, Kind, Launched, Tally, grouped, listed};
+use crate::kernel::brief_name;
 use crate::record::wire::Damaged;
 use crate::record::{Call, Entry, Outcome};
 use crate::stack::{Stack, StackId};
@@ -13,6 +14,7 @@ use serde_json::{Value, json};
 
 /// In text. JSON has all.
 const MAX_LAUNCHES: usize = 12;
+const MAX_NAME: usize = 120;
 const MAX_FOLLOWERS: usize = 4;
 
 pub struct Teller<'a> {
@@ -114,7 +116,7 @@ impl Teller<'_> {
             out.line(format_args!("    {} other kernels, and then", earlier.len()));
         }
         for launched in shown {
-            out.put("    ");
+            out.put(if launched.stack.is_some() { "  launch: " } else { "    " });
             if launched.count > 1 {
                 out.text(format_args!("{} × ", grouped(launched.count)));
             }
@@ -122,7 +124,7 @@ impl Teller<'_> {
             match &self.kernels(launched)[..] {
                 _ if !launched.call.values.is_empty() => self.invocation(&launched.call, out)?,
                 [] => out.text(format_args!("{function} on {}", launched.stream)),
-                [kernel] => out.text(format_args!("{} on {}", kernel.brief_name, launched.stream)),
+                [kernel] => out.text(format_args!("{} on {}", brief_name(&kernel.name, MAX_NAME), launched.stream)),
                 kernels => {
                     let names = kernels.iter().take(MAX_LAUNCHES).map(|kernel| kernel.short_name());
                     out.text(format_args!("{function} of {} on {}", listed(names), launched.stream))

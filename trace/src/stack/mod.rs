@@ -249,6 +249,11 @@ impl<'a> Stack<'a> {
         site
     }
 
+    /// Enough of the user's lines to tell one call from another. One could be a helper's.
+    pub fn origin(&self) -> Vec<&'a Frame> {
+        self.site(3)
+    }
+
     /// False where a library's own thread has made the call.
     pub fn has_program(&self) -> bool {
         self.0.iter().any(|place| place.role() == Role::User || matches!(place.node.item, Item::Python { .. }))
