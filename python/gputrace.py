@@ -24,7 +24,7 @@ def _encoded(message: object, values: tuple[object, ...] = ()) -> bytes:
             if values
             else str(message)
         )
-    except Exception as error:  # A program must not fail only when it is traced.
+    except Exception as error:  # noqa: BLE001 - a program must not fail only when it is traced.
         text = f"{message if isinstance(message, str) else type(message)} (cannot be formatted: {error!r})"
     return text.replace("\0", "\\0").encode(errors="backslashreplace")
 

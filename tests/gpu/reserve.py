@@ -1,8 +1,7 @@
 """Prints what PyTorch has reserved, each time that it asks for gputrace's table."""
 
-import torch
-
 import gputrace
+import torch
 
 
 def compare(message):

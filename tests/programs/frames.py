@@ -40,7 +40,7 @@ def callback(_):
 
 def churn():
     while not done.is_set():
-        exec("x = [1] * 100")
+        exec("x = [1] * 100")  # noqa: S102
 
 
 done = threading.Event()
@@ -57,5 +57,5 @@ thread.start()
 thread.join()
 cuda.cuLaunchHostFunc(None, callback, None)  # launch
 for line in range(1, 30):
-    exec(compile("\n" * line + f"allocate({100 + line})", f"cell{line}", "exec"))
+    exec(compile("\n" * line + f"allocate({100 + line})", f"cell{line}", "exec"))  # noqa: S102
 done.set()

@@ -2,8 +2,10 @@
 //! [`crate::causes`], and repeats and consequences are counted.
 
 pub mod driver_log;
+mod findings;
 mod ledger;
 mod plan;
+mod retries;
 mod stop;
 
 pub use ledger::Wreck;
@@ -13,16 +15,14 @@ use crate::capture::Capture;
 use crate::causes;
 use crate::objects::addresses;
 use crate::process::Process;
-use crate::room::with_room;
 use crate::shared::Shared;
 use crate::stacks::Depth;
 use crate::thread::Thread;
-use gputrace_api::{FunctionId, Library};
+use gputrace_api::Library;
 use gputrace_trace::event::{Build, Event};
-use gputrace_trace::explain::{self, Explanation, Failure, Finding, Invocation, Kind, Tally};
+use gputrace_trace::explain::{self, Explanation, Failure, Invocation, Kind, Tally};
 use gputrace_trace::record::Outcome;
-use gputrace_trace::stack::Stack;
-use gputrace_trace::stack::StackId;
+use gputrace_trace::stack::{Stack, StackId};
 use ledger::{CauseId, FailedBuild, Key, Ledger, MOST_CAUSES};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::fs;
@@ -31,7 +31,6 @@ use std::sync::atomic::AtomicBool;
 
 /// What CUDA says once a capture is broken.
 const CAPTURE_INVALIDATED: i32 = 901;
-const MOST_RETRIES: usize = 8;
 const MOST_UNSET: usize = 4096;
 
 /// One process's part.
@@ -50,17 +49,7 @@ pub struct Recent {
     said: driver_log::Said,
     /// The object whose build has just failed.
     build: Option<String>,
-    retries: Vec<Retry>,
-}
-
-/// A failure that a later call of the same function may mend.
-struct Retry {
-    function: FunctionId,
-    kernel: Option<&'static str>,
-    cause: CauseId,
-    launches: u64,
-    /// The program, if it is a build.
-    object: Option<String>,
+    retries: Vec<retries::Retry>,
 }
 
 /// A failure that is to be explained.
@@ -153,10 +142,6 @@ impl Capture {
         let build = || ledger.builds.get(&self.code_object().filter(|_| !plan.faults.builds)?)?.cause;
         whole.or(ledger.wreck(Wreck::Warned(stack))).or_else(unmade).or_else(build)
     }
-
-    fn kernel_name(&self) -> Option<&'static str> {
-        Some(self.kernel()?.1.signature().short_name())
-    }
 }
 
 impl Thread {
@@ -212,22 +197,7 @@ impl Thread {
         {
             build.cause = Some(cause);
         }
-        let retries = &mut self.recent.retries;
-        retries.retain(|retry| retry.cause != cause);
-        if kind.may_be_retried() {
-            retries.truncate(MOST_RETRIES);
-            let (function, launches) = (capture.plan.id, self.launcher.launches);
-            retries.insert(
-                0,
-                Retry {
-                    function,
-                    kernel: capture.kernel_name(),
-                    cause,
-                    launches,
-                    object: build.filter(|_| kind != Kind::OutOfMemory && kind != Kind::LaunchLimit),
-                },
-            );
-        }
+        self.await_retry(capture, cause, kind, build);
     }
 
     /// `values` are those of the call's record.
@@ -248,37 +218,6 @@ impl Thread {
         }
     }
 
-    /// After a call that has succeeded.
-    #[inline]
-    pub fn check_retries(&mut self, capture: &Capture) {
-        if self.recent.retries.iter().any(|retry| retry.function == capture.plan.id) {
-            self.settle_retries(capture);
-        }
-    }
-
-    /// A retry is at the same line, or else of the same kernel or program, or an allocation that comes
-    /// before any launch has gone on without the memory.
-    #[cold]
-    fn settle_retries(&mut self, capture: &Capture) {
-        let (process, kernel, object, launches) =
-            (self.process, capture.kernel_name(), capture.code_object(), self.launcher.launches);
-        let origin = process.origin_of(self.stack(capture, Depth::Whole));
-        for retry in
-            self.recent.retries.extract_if(.., |retry| retry.function == capture.plan.id && retry.kernel == kernel)
-        {
-            let stack = process.failures.ledger.lock().causes[retry.cause].stack;
-            let is_same = if retry.object.is_some() {
-                retry.object == object
-            } else {
-                kernel.is_some() || retry.launches == launches
-            };
-            let is_retry = is_same || process.origin_of(stack) == origin;
-            process.with_ledger(|ledger| {
-                ledger.causes[retry.cause].recovered = is_retry && ledger.causes[retry.cause].followers.is_empty()
-            });
-        }
-    }
-
     pub fn note_build(&mut self, build: &Build) {
         let mut ledger = self.process.failures.ledger.lock();
         self.recent.build = (!build.succeeded).then(|| build.object.clone());
@@ -293,48 +232,6 @@ impl Thread {
     /// A build that has failed inside a call that succeeded explains no later call of the thread's.
     pub fn forget_build(&mut self) {
         (self.recent.build, self.refused_image) = (None, None);
-    }
-
-    /// Reports something that is wrong with a call, before the driver sees it.
-    pub fn warn(&mut self, capture: &Capture, explanation: Explanation) {
-        if capture.plan.faults.ignores(None) {
-            return;
-        }
-        let stack = self.stack(capture, Depth::Whole);
-        self.find(
-            Finding { call: Some(Invocation { function: capture.plan.id, values: Vec::new() }), stack, explanation },
-            0,
-        );
-    }
-
-    /// Reports a finding, unless it is a repeat with the same `subject`.
-    pub fn find(&mut self, finding: Finding, subject: u64) {
-        let (process, kind, stack) = (self.process, finding.explanation.kind, finding.stack);
-        let function = finding.call.as_ref().map(|call| process.tracer.plans[usize::from(call.function)].function);
-        let key = Key {
-            function: finding.call.as_ref().map(|call| call.function),
-            origin: process.origin_of(stack),
-            what: Err(kind),
-            subject,
-        };
-        let is_new = process.with_ledger(|ledger| {
-            let (cause, is_new) =
-                ledger.count(key, || tally(kind, function.map(|function| &function.name), None, stack))?;
-            let wreck = function.and_then(|function| wreck_of(kind, function.library));
-            ledger.wrecks.extend(
-                wreck
-                    .into_iter()
-                    .chain((kind != Kind::Hang).then_some(Wreck::Warned(stack)))
-                    .map(|wreck| (wreck, cause)),
-            );
-            Some(is_new)
-        });
-        if is_new == Some(true) {
-            with_room(|| self.event(&Event::Finding(finding), &[]));
-            if !matches!(kind, Kind::Hang | Kind::Leak) {
-                stop::on_error(self);
-            }
-        }
     }
 
     pub fn report_tallies(&mut self) {

@@ -1,0 +1,71 @@
+//! Notices when a program mends a failure by trying again.
+
+use super::ledger::CauseId;
+use crate::capture::Capture;
+use crate::stacks::Depth;
+use crate::thread::Thread;
+use gputrace_api::FunctionId;
+use gputrace_trace::explain::Kind;
+
+const MOST_RETRIES: usize = 8;
+
+/// A failure that a later call of the same function may mend.
+pub struct Retry {
+    function: FunctionId,
+    kernel: Option<&'static str>,
+    cause: CauseId,
+    launches: u64,
+    /// The program, if it is a build.
+    object: Option<String>,
+}
+
+impl Capture {
+    fn kernel_name(&self) -> Option<&'static str> {
+        Some(self.kernel()?.1.signature().short_name())
+    }
+}
+
+impl Thread {
+    /// `build` is the program that the failed call was about.
+    pub(super) fn await_retry(&mut self, capture: &Capture, cause: CauseId, kind: Kind, build: Option<String>) {
+        let retries = &mut self.recent.retries;
+        retries.retain(|retry| retry.cause != cause);
+        if kind.may_be_retried() {
+            retries.truncate(MOST_RETRIES);
+            let (function, launches) = (capture.plan.id, self.launcher.launches);
+            let object = build.filter(|_| kind != Kind::OutOfMemory && kind != Kind::LaunchLimit);
+            retries.insert(0, Retry { function, kernel: capture.kernel_name(), cause, launches, object });
+        }
+    }
+
+    /// After a call that has succeeded.
+    #[inline]
+    pub fn check_retries(&mut self, capture: &Capture) {
+        if self.recent.retries.iter().any(|retry| retry.function == capture.plan.id) {
+            self.settle_retries(capture);
+        }
+    }
+
+    /// A retry is at the same line, or else of the same kernel or program, or an allocation that comes
+    /// before any launch has gone on without the memory.
+    #[cold]
+    fn settle_retries(&mut self, capture: &Capture) {
+        let (process, kernel, object, launches) =
+            (self.process, capture.kernel_name(), capture.code_object(), self.launcher.launches);
+        let origin = process.origin_of(self.stack(capture, Depth::Whole));
+        for retry in
+            self.recent.retries.extract_if(.., |retry| retry.function == capture.plan.id && retry.kernel == kernel)
+        {
+            let stack = process.failures.ledger.lock().causes[retry.cause].stack;
+            let is_same = if retry.object.is_some() {
+                retry.object == object
+            } else {
+                kernel.is_some() || retry.launches == launches
+            };
+            let is_retry = is_same || process.origin_of(stack) == origin;
+            process.with_ledger(|ledger| {
+                ledger.causes[retry.cause].recovered = is_retry && ledger.causes[retry.cause].followers.is_empty()
+            });
+        }
+    }
+}
