@@ -7,6 +7,13 @@ use crate::route::{linker, scope, thunks};
 use gputrace_trace::image::until_nul;
 use rustc_hash::FxHashMap;
 
+pub const CUDA_ERROR_INVALID_VALUE: i32 = 1;
+pub const CUDA_ERROR_NOT_INITIALIZED: i32 = 3;
+pub const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: i32 = 2;
+pub const CU_STREAM_PER_THREAD: u64 = 2;
+const COMPUTE_CAPABILITY_MAJOR: i32 = 75;
+const COMPUTE_CAPABILITY_MINOR: i32 = 76;
+
 /// The library that holds this address.
 #[derive(Clone, Copy)]
 pub struct Driver(pub usize);
@@ -46,6 +53,20 @@ impl Driver {
         ok(function!(self, name, (handle: u64, output: *mut u8))?(handle, output.as_mut_ptr()))?;
         output.truncate(size);
         Some(output).filter(|output| !output.is_empty())
+    }
+
+    pub fn gpu_attribute(self, device: i32, attribute: i32) -> Option<u32> {
+        let (get, mut value) =
+            (function!(self, "cuDeviceGetAttribute", (value: &mut u32, attribute: i32, device: i32))?, 0);
+        ok(get(&mut value, attribute, device)).map(|()| value)
+    }
+
+    /// 90 for `sm_90`.
+    pub fn architecture(self, device: i32) -> Option<u32> {
+        Some(
+            10 * self.gpu_attribute(device, COMPUTE_CAPABILITY_MAJOR)?
+                + self.gpu_attribute(device, COMPUTE_CAPABILITY_MINOR)?,
+        )
     }
 
     /// The result of a `clGet*Info` on one object.

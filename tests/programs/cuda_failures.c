@@ -1,6 +1,7 @@
 /* cuda_failures SCENARIO: the CUDA failures that the fake driver can stage. */
 #include "check.h"
 #include <cuda.h>
+#include <pthread.h>
 
 void fake_say(const char *text) __attribute__((weak));
 
@@ -12,18 +13,20 @@ int main(int argc, char **argv) {
     CUmodule module;
     CUfunction scale;
     size_t size;
-    if (cuInit(0)) return cuMemGetInfo(&size, &size), 0; // init
+    if (IS("cancel")) pthread_cancel(pthread_self());
+    if (cuInit(0)) cuMemGetInfo(&size, &size), pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL), exit(0); // init
     for (int gpu = 0; gpu < 2; gpu++) {
         OK(cuDevicePrimaryCtxRetain(&contexts[gpu], gpu) || cuCtxSetCurrent(contexts[gpu]));
         OK(cuMemAlloc(&memory[gpu], 4096)); // allocate
     }
     if (IS("image")) return cuModuleLoadData(&module, read_file(argv[2], &size)), 0; // load
     if (IS("range")) cuMemsetD32(memory[0] + 96, 0, 1024); // range
+    for (int i = 0; IS("exhaust") && !cuMemAlloc(memory, i < 150000 ? 256 : 1ull << 50); i++) cuLaunchKernel(NULL, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL);
     if (IS("runtime")) fake_say("Invalid device number 5"); // runtime
     if (IS("peers")) OK(cuCtxEnablePeerAccess(contexts[0], 0));
-    if (IS("peers") || IS("other")) {
+    if (IS("peers") || IS("other") || IS("cancel")) {
         OK(cuModuleLoadData(&module, ptx) || cuModuleGetFunction(&scale, module, "scale"));
         OK(cuLaunchKernel(scale, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&memory[1], &memory[0]}, NULL)); // launch
     }
-    return 0;
+    return pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
 }

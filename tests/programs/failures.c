@@ -67,6 +67,22 @@ int main(int argc, char **argv) {
     if (IS("list")) clEnqueueMarkerWithWaitList(queue, 0, (cl_event *)data, NULL); // list
     if (IS("flags")) clCreateBuffer(context, CL_MEM_USE_HOST_PTR, 16, NULL, NULL); // flags
     if (IS("mixed")) clEnqueueReadBuffer(clCreateCommandQueue(clCreateContext(NULL, 1, &device, NULL, NULL, NULL), device, 0, NULL), buffer, CL_TRUE, 0, 4, data, 0, NULL, NULL); // mixed
+    if (IS("nowhere")) clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 4, NULL, 0, NULL, NULL); // nowhere
+    if (IS("before")) clEnqueueReadBuffer(queue, buffer, CL_TRUE, -4, 8, data, 0, NULL, NULL); // before
+    if (IS("gpu")) clCreateContext(NULL, 1, &(cl_device_id){0}, NULL, NULL, NULL); // gpu
+    if (IS("foreign")) clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 4, data, 1, (cl_event[]){clCreateUserEvent(clCreateContext(NULL, 1, &device, NULL, NULL, NULL), NULL)}, NULL); // foreign
+    if (IS("link")) clBuildProgram(clCreateProgramWithSource(context, 1, (const char *[]){"void f(int); kernel void k() { f(1); }"}, NULL, NULL), 0, NULL, NULL, NULL, NULL); // link
+    if (IS("either")) {
+        cl_kernel first = clCreateKernel(program, "a", NULL);
+        clCreateKernel(program, "b", NULL);
+        clSetKernelArg(first, 0, 4, data);
+    }
+    if (IS("cancel")) {
+        cl_event user = clCreateUserEvent(context, NULL), done;
+        OK(clEnqueueTask(queue, blur, 1, &user, &done));
+        OK(clSetUserEventStatus(user, -1)); // cancel
+        return clWaitForEvents(1, &done), 0; // cancelled
+    }
     if (IS("leak")) for (int i = 0; i < 2000; i++) OK(clEnqueueMarkerWithWaitList(queue, 0, NULL, &(cl_event){0})); // leak
     if (IS("allocate")) for (int i = 0; i < 3; i++) printf("%d ", clCreateBuffer(context, 0, 16, NULL, &error) ? 0 : error); // allocate
     if (IS("fault")) {

@@ -67,7 +67,7 @@ int cuGraphGetNodes(void *graph, void **nodes, size_t *count) {
 /* Memory that no process can read, at addresses that are never used again. It knows no pointer. */
 static uint64_t memory = 0x100000000000;
 static int allocate(uint64_t *pointer, size_t size) { return *pointer = __atomic_fetch_add(&memory, (size + 511) & -512, __ATOMIC_RELAXED), 0; }
-int cuMemAlloc_v2(uint64_t *pointer, size_t size) { return allocate(pointer, size); }
+int cuMemAlloc_v2(uint64_t *pointer, size_t size) { return size >> 50 ? 2 : allocate(pointer, size); }
 int cuMemAllocManaged(uint64_t *pointer, size_t size) { return allocate(pointer, size); }
 int cuMemAllocAsync(uint64_t *pointer, size_t size) { return allocate(pointer, size); }
 int cuMemAllocHost_v2(uint64_t *pointer, size_t size) { return allocate(pointer, size); }

@@ -59,6 +59,11 @@ fn a_bad_argument_range_or_handle() {
             ("view", &["view"], &["starts at 4, and the device needs a multiple of 128"]),
             ("index", &["index"], &["`blur`: argument 3 does not exist: the kernel has 3"]),
             ("list", &["list"], &["num_events_in_wait_list is 0, and event_wait_list is not NULL"]),
+            ("nowhere", &["nowhere"], &["ptr is NULL"]),
+            ("before", &["before"], &["starts at -4, before mem#1"]),
+            ("gpu", &["gpu"], &["devices[0] is NULL", "clGetDeviceIDs"]),
+            ("foreign", &["foreign"], &["queue#1 belongs to ctx#1, and event#1 to ctx#2"]),
+            ("cancel", &["cancelled", "cancel"], &["event#1, a user event that the program has set to an error"]),
             ("mixed", &["mixed"], &["queue#2 belongs to ctx#2, and mem#1 to ctx#1"]),
         ],
     );
@@ -86,7 +91,7 @@ fn a_code_with_no_rule_gets_its_meaning() {
 
 #[test]
 fn a_hidden_build_failure_is_told_once_with_what_follows() {
-    check("build", &[("unbuilt", &["unbuilt"], &["program#2 has not been built"])]);
+    check("build", &[("unbuilt", &["unbuilt"], &["program#2 has not been built"]), ("link", &["link"], &["symbol f"])]);
     let sandbox = Sandbox::with_both("failures");
     let log = sandbox.log_of("-t errors", &["./app", "build"]);
     assert_explains(
@@ -102,6 +107,30 @@ fn a_hidden_build_failure_is_told_once_with_what_follows() {
     let text = sandbox.gputrace("run -t errors --record rec -- ./app build").ok().stderr;
     let end = "which led to 1 × CL_INVALID_PROGRAM_EXECUTABLE from clCreateKernel and 212 × CL_INVALID_KERNEL from clSetKernelArg\n";
     assert!(text.ends_with(end) && text.ends_with(&sandbox.gputrace("show rec -t errors").ok().stdout), "{text}");
+}
+
+#[test]
+fn a_consequence_is_counted_only_where_its_cause_is_sure() {
+    let sandbox = Sandbox::with_both("failures");
+    let log = sandbox.log_of("-t errors", &["./app", "either"]);
+    assert!(log.errors().len() == 3 && log.of_type("tally").is_empty());
+    let log = sandbox.log_of("-t errors --fail clBuildProgram:-11:2", &["./app", "build"]);
+    assert!(log.errors().len() == 1 && followers(&log).len() == 2);
+}
+
+#[test]
+fn a_leak_does_not_hide_the_shortage_that_it_leads_to() {
+    let log = Sandbox::with_both("cuda_failures").log_of("-t errors", &["./app", "exhaust"]);
+    assert_eq!(Vec::from_iter(log.errors().iter().map(|error| &error["kind"]))[..2], ["leak", "out_of_memory"]);
+}
+
+#[test]
+fn a_pending_cancellation_is_left_to_the_program() {
+    let sandbox = Sandbox::with_both("cuda_failures");
+    for status in ["INIT_STATUS=34", "INIT_STATUS=0"] {
+        let ran = sandbox.gputrace(&format!("run -t errors --exit-code 7 -- env {status} ./app cancel")).ran();
+        assert!(ran.status.code() == Some(7) && ran.stderr.contains("fix:"), "{}", ran.stderr);
+    }
 }
 
 #[test]
@@ -126,6 +155,11 @@ fn a_crash_names_the_calls_in_progress_and_the_pending_launches() {
     {
         let log = sandbox.gputrace(&format!("run -t errors --check sync {options} -- ./app fault")).ran().stderr;
         assert!(log.ends_with(&format!("good wait:\n{pending}")), "{log}");
+        assert_eq!(
+            log.contains("was in clEnqueueNDRangeKernel(queue#1, kernel#2 \"stray\""),
+            options.is_empty(),
+            "{log}"
+        );
     }
 }
 
@@ -178,6 +212,14 @@ fn no_platform() {
     );
     sandbox.write("vendors/b.icd", "libpocl.so.2\r\n");
     assert_explains(&log(), 1, OPENCL, "no_platform", &["platform"], &["none of the 2", "a Windows line ending"]);
+    // A library that this loader would not load must not be loaded to explain it.
+    let loader = std::fs::read(sandbox.shell("cc -print-file-name=libOpenCL.so.1").ok().stdout.trim()).unwrap();
+    let log = sandbox
+        .log_of("-t errors", &["env", "OCL_ICD_VENDORS=vendors", "OCL_ICD_FILENAMES=libx.so", "./app", "platform"]);
+    assert_eq!(
+        words_of(log.errors()[0]).contains("libx.so"),
+        String::from_utf8_lossy(&loader).contains("OCL_ICD_FILENAMES")
+    );
 }
 
 #[test]
@@ -244,4 +286,5 @@ fn what_the_driver_says_is_included() {
     let log = sandbox.log_of("-t errors", &["./app", "runtime"]);
     assert_eq!(words_of(log.errors()[0]), "CUDA says: Invalid device number 5 []");
     assert_lines(log.errors()[0], CUDA, &["runtime"]);
+    assert!(sandbox.log_of("-t errors --ignore Driver,cuInit", &["./app", "runtime"]).errors().is_empty());
 }

@@ -112,9 +112,12 @@ pub struct Vendors {
     pub unlisted: Vec<&'static str>,
 }
 
-/// As ocl-icd and Khronos's loader find them. A `loader` from conda has a folder of its own.
+/// As ocl-icd and Khronos's loader find them. A given `loader` heeds only the variables that its file
+/// names, and one from conda has a folder of its own.
 pub fn opencl_vendors(loader: Option<&Path>) -> Vendors {
-    let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
+    let file = loader.map(|loader| fs::read(loader).unwrap_or_default());
+    let heeds = |name: &str| file.as_ref().is_none_or(|file| memmem::find(file, name.as_bytes()).is_some());
+    let variable = |name| env::var(name).ok().filter(|value| !value.is_empty() && heeds(name));
     let own = loader
         .and_then(|loader| Some(real(loader).parent()?.parent()?.join("etc/OpenCL/vendors")))
         .filter(|own| own.is_dir());
@@ -134,7 +137,8 @@ pub fn opencl_vendors(loader: Option<&Path>) -> Vendors {
     };
     let (searched, mut entries) = match variable("OCL_ICD_VENDORS") {
         None => (folder.display().to_string(), list(&folder)),
-        Some(chosen) if Path::new(&chosen).is_dir() => {
+        // Only ocl-icd, which has that other variable, takes more than a folder.
+        Some(chosen) if Path::new(&chosen).is_dir() || !heeds("OPENCL_VENDOR_PATH") => {
             (format!("{chosen} (from OCL_ICD_VENDORS)"), list(chosen.as_ref()))
         }
         Some(file) if file.ends_with(".icd") => {

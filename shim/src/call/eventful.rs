@@ -78,6 +78,8 @@ impl Call {
                 thread.pass_gates_on(&self.capture, flight);
             }
         }
+        let waited =
+            flight.filter(|_| plan.is_checked).and_then(|flight| thread.wait_for_launch(&self.capture, &flight));
         if plan.takes_stack {
             outcome.stack = thread.stack(&self.capture, Depth::Whole);
         }
@@ -105,6 +107,7 @@ impl Call {
                 &self.capture,
                 &flight,
                 if fresh.is_some() { values.clone() } else { std::mem::take(&mut values) },
+                waited,
             );
         }
         match fresh {

@@ -2,18 +2,16 @@
 
 use super::Scene;
 use crate::capture::memory::Memory;
-use crate::driver::{function, ok, text_of};
+use crate::driver::{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CUDA_ERROR_INVALID_VALUE, function, ok, text_of};
 use crate::objects::{Object, addresses};
-use gputrace_api::{KindId, Library, MAX_KINDS, family};
+use gputrace_api::{KindId, Library, MAX_KINDS, Member, family};
+use gputrace_trace::explain::Explanation;
 use gputrace_trace::explain::arguments::{self, Span};
-use gputrace_trace::explain::{Explanation, Kind};
 
-const CUDA_ERROR_INVALID_VALUE: i32 = 1;
 const CUDA_ERROR_INVALID_DEVICE: i32 = 101;
 const CUDA_ERROR_INVALID_CONTEXT: i32 = 201;
 const CUDA_ERROR_INVALID_HANDLE: i32 = 400;
 const CUDA_ERROR_NOT_FOUND: i32 = 500;
-const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: i32 = 2;
 
 const CL_MEM_COPY_OVERLAP: i32 = -8;
 const CL_MISALIGNED_SUB_BUFFER_OFFSET: i32 = -13;
@@ -22,7 +20,6 @@ const CL_INVALID_CONTEXT: i32 = -34;
 const CL_INVALID_KERNEL_NAME: i32 = -46;
 const CL_INVALID_KERNEL_ARGS: i32 = -52;
 const CL_INVALID_EVENT_WAIT_LIST: i32 = -57;
-const CL_INVALID_EVENT: i32 = -58;
 const CL_INVALID_BUFFER_SIZE: i32 = -61;
 const CL_DEVICE_MEM_BASE_ADDR_ALIGN: u32 = 0x1019;
 const CL_PROGRAM_KERNEL_NAMES: u32 = 0x1168;
@@ -37,7 +34,7 @@ const REFUSALS: [(&str, i32); 9] = [
     ("sampler", -41),
     ("program", -44),
     ("kernel", -48),
-    ("event", CL_INVALID_EVENT),
+    ("event", -58),
 ];
 
 impl Scene<'_> {
@@ -69,27 +66,26 @@ impl Scene<'_> {
         {
             return Some(self.stray(param, kind, raw));
         }
-        let &(list, count, kind) = self
-            .call
-            .plan
-            .watch
-            .lists
-            .last()
-            .filter(|_| [CL_INVALID_EVENT_WAIT_LIST, CL_INVALID_EVENT].contains(&self.code))?;
-        let (address, len) = (self.call.arguments.get(list), self.call.arguments.get(count));
-        if (address == 0) != (len == 0) {
-            let message =
-                format!("{} is {len}, and {} is {}NULL", count.name, list.name, if address == 0 { "" } else { "not " });
-            return Some(
-                Explanation::new(Kind::BadArgument, message)
-                    .fix("an empty list must be NULL, which an empty vector's data() need not be"),
-            );
+        (self.call.plan.function.library == Library::OpenCl).then_some(())?;
+        let devices = self.call.param_named("devices device_list").zip(self.call.param_named("num_devices"));
+        let devices = devices.filter(|(_, count)| count.shape.pointer().is_none());
+        let devices = devices.map(|(list, count)| (list, count, self.tracer.kind("device")));
+        let (list, count, kind) = self.call.plan.watch.lists.iter().copied().chain(devices).rfind(|list| {
+            is_refused(list.2, 0) || (self.code == CL_INVALID_EVENT_WAIT_LIST && list.2 == self.tracer.kinds.event)
+        })?;
+        let len = self.call.arguments.get(count);
+        if (self.call.arguments.get(list) == 0) != (len == 0) {
+            return Some(arguments::list(&count.name, len, &list.name));
         }
-        let items = (0..len).map_while(|at| Some((at, Memory::CHECKED.word(address.wrapping_add(8 * at))?)));
-        items
-            .filter(|&(_, raw)| is_stray(kind, raw))
+        self.listed(list, count)
+            .find(|&(_, raw)| is_stray(kind, raw))
             .map(|(at, raw)| self.stray(&format!("{}[{at}]", list.name), kind, raw))
-            .next()
+    }
+
+    /// The handles in a list, with their indexes.
+    fn listed(&self, list: &Member, count: &Member) -> impl Iterator<Item = (u64, u64)> + use<> {
+        let (address, len) = (self.call.arguments.get(list), self.call.arguments.get(count));
+        (0..len).map_while(move |at| Some((at, Memory::CHECKED.word(address.wrapping_add(8 * at))?)))
     }
 
     fn span(&self, role: &str, object: &Object, offset: u64, bytes: u128) -> Span {
@@ -132,6 +128,9 @@ impl Scene<'_> {
         }
         let spans = || Vec::from_iter(self.objects().filter_map(|(param, object)| self.buffer_span(param, &object)));
         let zero = || call.param_named("size").filter(|_| call.arg("size") == 0).map(|_| arguments::zero("size"));
+        let null = || {
+            call.param_named("ptr").filter(|_| call.arg("ptr") == 0).map(|_| arguments::stray_pointer("ptr", 0, false))
+        };
         match self.code {
             CL_INVALID_KERNEL_ARGS => {
                 let (slot, kernel) = call.kernel()?;
@@ -147,7 +146,7 @@ impl Scene<'_> {
                     text_of(self.driver.info("clGetProgramInfo", call.arg("program"), CL_PROGRAM_KERNEL_NAMES)?);
                 self.no_such_kernel(call.arg("kernel_name"), names.split_terminator(';').map(String::from).collect())
             }
-            CL_INVALID_VALUE => spans().iter().find_map(arguments::range).or_else(zero),
+            CL_INVALID_VALUE => spans().iter().find_map(arguments::range).or_else(zero).or_else(null),
             CL_INVALID_BUFFER_SIZE => zero(),
             CL_MEM_COPY_OVERLAP if call.param_named("size").is_some() => {
                 arguments::overlap(spans().first()?, spans().last()?)
@@ -173,7 +172,10 @@ impl Scene<'_> {
             line.find(|object| object.name.kind == self.tracer.kinds.ctx)
                 .map(|context| (self.name(&object), self.name(&context)))
         };
-        let owners = self.objects().filter_map(|(_, object)| context_of(object));
+        let listed = self.call.plan.watch.lists.iter().flat_map(|&(list, count, kind)| {
+            self.listed(list, count).map_while(move |(_, raw)| Some(self.tracer.handles.slot(kind, raw)?.object()))
+        });
+        let owners = self.objects().map(|(_, object)| object).chain(listed).filter_map(context_of);
         arguments::mixed(&Vec::from_iter(owners.chain(current.map(|current| ("the calling thread".into(), current)))))
     }
 

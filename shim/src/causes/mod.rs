@@ -10,7 +10,7 @@ pub use setup::{check_runtime, start_cuda};
 
 use crate::capture::Capture;
 use crate::capture::memory::Memory;
-use crate::driver::{Driver, function, ok, text_of};
+use crate::driver::{CUDA_ERROR_NOT_INITIALIZED, Driver, function, ok, text_of};
 use crate::objects::{Location, Object};
 use crate::thread::Thread;
 use crate::tracer::Tracer;
@@ -24,7 +24,7 @@ pub const CUDA_FAULTS: [i32; 9] = [700, 702, 710, 714, 715, 716, 717, 718, 719];
 pub const OPENCL_FAULTS: [i32; 4] = [-5, -14, -36, -9999];
 
 const CUDA_ERROR_OUT_OF_MEMORY: i32 = 2;
-const CUDA_ERROR_NOT_INITIALIZED: i32 = 3;
+const CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST: i32 = -14;
 const CL_INVALID_PROGRAM_EXECUTABLE: i32 = -45;
 const CL_MEM_OBJECT_ALLOCATION_FAILURE: i32 = -4;
 /// With out of resources, out of host memory, a bad size, and `clSVMAlloc`'s NULL.
@@ -92,6 +92,7 @@ impl Scene<'_> {
             .or_else(|| self.opencl_launch())
             .or_else(|| self.opencl_argument())
             .or_else(|| self.opencl_shortage())
+            .or_else(|| self.cancelled())
             .or_else(|| self.opencl_fault())
     }
 
@@ -101,6 +102,12 @@ impl Scene<'_> {
             Some((explanation, stack)) => Some(explanation.place(format!("{object} was built"), stack)),
             None => (self.code == CL_INVALID_PROGRAM_EXECUTABLE).then(|| builds::never_built(&object)),
         }
+    }
+
+    fn cancelled(&self) -> Option<Explanation> {
+        (self.code == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST).then_some(())?;
+        let (event, stack) = self.thread.process.failures.cancelled.lock().clone()?;
+        Some(order::cancelled(&event, stack))
     }
 
     fn opencl_fault(&self) -> Option<Explanation> {
@@ -191,9 +198,7 @@ impl Scene<'_> {
     }
 
     fn gpu_attribute(&self, attribute: i32) -> Option<u64> {
-        let (get, mut value) =
-            (function!(self.driver, "cuDeviceGetAttribute", (value: &mut u32, attribute: i32, device: i32))?, 0);
-        ok(get(&mut value, attribute, self.ordinal().unwrap_or(0))).map(|()| value.into())
+        self.driver.gpu_attribute(self.ordinal().unwrap_or(0), attribute).map(u64::from)
     }
 }
 

@@ -17,7 +17,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 const CUDA_ERROR_NO_BINARY_FOR_GPU: i32 = 209;
 const CUDA_ERROR_UNSUPPORTED_PTX_VERSION: i32 = 222;
 const CL_PLATFORM_NOT_FOUND_KHR: i32 = -1001;
-const COMPUTE_CAPABILITY: [i32; 2] = [75, 76];
 
 fn path_at(address: usize) -> Option<PathBuf> {
     Object::at(address).map(|object| PathBuf::from(&*object.path.to_string_lossy()))
@@ -56,13 +55,13 @@ impl Scene<'_> {
             .kernel_origin(self.call.arg("f kernel hfunc func"))
             .map_or(self.call.arg("library hmod"), |origin| origin.owner);
         let code = self.thread.refused_image.take().or_else(|| process.code_in(owner))?;
-        let sm = 10 * self.gpu_attribute(COMPUTE_CAPABILITY[0])? + self.gpu_attribute(COMPUTE_CAPABILITY[1])?;
+        let sm = self.driver.architecture(self.ordinal().unwrap_or(0))?;
         if self.code == CUDA_ERROR_NO_BINARY_FOR_GPU {
-            return builds::no_code(&code, sm as u32);
+            return builds::no_code(&code, sm);
         }
         let mut version = 0;
         ok(function!(self.driver, "cuDriverGetVersion", (version: &mut u32))?(&mut version))?;
-        Some(builds::ptx_too_new(&code, sm as u32, version))
+        Some(builds::ptx_too_new(&code, sm, version))
     }
 }
 

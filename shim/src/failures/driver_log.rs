@@ -72,7 +72,7 @@ extern "C" fn on_cuda_log(_: u64, level: u32, text: u64, _: usize) {
     let (caller, _uncancellable) = (arch::here(), Uncancellable::begin());
     thread::local().with_thread(|thread| {
         with_room(|| {
-            let text = thread.hear(text).filter(|_| level == CU_LOG_LEVEL_ERROR)?;
+            let text = thread.hear(text).filter(|_| level == CU_LOG_LEVEL_ERROR && !thread.settings().ignore.driver)?;
             thread.process.failures.ledger.lock().wreck(Wreck::Cuda).is_none().then_some(())?;
             let (stack, explanation) =
                 (thread.stack_of(caller, Depth::Whole), Explanation::new(Kind::Driver, format!("CUDA says: {text}")));

@@ -1,7 +1,7 @@
 //! What is wrong although no call has returned an error.
 
-use super::ledger::Key;
-use super::{Wreck, stop, tally, wreck_of};
+use super::ledger::{CauseId, Key};
+use super::{stop, tally, wreck_of};
 use crate::capture::Capture;
 use crate::room::with_room;
 use crate::stacks::Depth;
@@ -16,14 +16,12 @@ impl Thread {
             return;
         }
         let stack = self.stack(capture, Depth::Whole);
-        self.find(
-            Finding { call: Some(Invocation { function: capture.plan.id, values: Vec::new() }), stack, explanation },
-            0,
-        );
+        let call = Some(Invocation { function: capture.plan.id, values: Vec::new() });
+        self.recent.warned = self.find(Finding { call, stack, explanation }, 0).map(|cause| (cause, stack));
     }
 
     /// Reports a finding, unless it is a repeat with the same `subject`.
-    pub fn find(&mut self, finding: Finding, subject: u64) {
+    pub fn find(&mut self, finding: Finding, subject: u64) -> Option<CauseId> {
         let (process, kind, stack) = (self.process, finding.explanation.kind, finding.stack);
         let function = finding.call.as_ref().map(|call| process.tracer.plans[usize::from(call.function)].function);
         let key = Key {
@@ -32,23 +30,21 @@ impl Thread {
             what: Err(kind),
             subject,
         };
-        let is_new = process.with_ledger(|ledger| {
-            let (cause, is_new) =
-                ledger.count(key, || tally(kind, function.map(|function| &function.name), None, stack))?;
-            let wreck = function.and_then(|function| wreck_of(kind, function.library));
-            ledger.wrecks.extend(
-                wreck
-                    .into_iter()
-                    .chain((kind != Kind::Hang).then_some(Wreck::Warned(stack)))
-                    .map(|wreck| (wreck, cause)),
-            );
-            Some(is_new)
-        });
-        if is_new == Some(true) {
+        let (cause, is_new) = process.with_ledger(|ledger| {
+            let new = || tally(kind, function.map(|function| &function.name), None, stack);
+            let (cause, is_new) = ledger.count(key, kind == Kind::KernelFault, new)?;
+            // A driver that is too old for one runtime still serves the rest of the program.
+            let wreck =
+                function.filter(|_| kind != Kind::WrongDriver).and_then(|function| wreck_of(kind, function.library));
+            ledger.wrecks.extend(wreck.map(|wreck| (wreck, cause)));
+            Some((cause, is_new))
+        })?;
+        if is_new {
             with_room(|| self.event(&Event::Finding(finding), &[]));
             if !matches!(kind, Kind::Hang | Kind::Leak) {
                 stop::on_error(self);
             }
         }
+        Some(cause)
     }
 }

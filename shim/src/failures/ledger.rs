@@ -5,7 +5,7 @@ use gputrace_trace::explain::{Explanation, Follower, Kind, Tally};
 use gputrace_trace::stack::StackId;
 use std::collections::HashMap;
 
-/// Past this many, errors are neither explained nor counted.
+/// Past this many, errors are neither explained nor counted. As many again are kept for fatal ones.
 pub const MOST_CAUSES: usize = 1000;
 const MOST_BUILDS: usize = 1000;
 
@@ -33,10 +33,6 @@ pub enum Wreck {
     /// So is every wait of OpenCL's.
     Queues,
     Capture,
-    /// An object of this kind was not made.
-    Unmade(KindId),
-    /// A finding was made before the call at this stack was forwarded.
-    Warned(Option<StackId>),
 }
 
 pub struct FailedBuild {
@@ -51,6 +47,9 @@ pub struct Ledger {
     pub causes: Vec<Tally>,
     known: HashMap<Key, CauseId>,
     pub wrecks: HashMap<Wreck, CauseId>,
+    /// The errors that have left an object of each kind unmade, the latest last.
+    pub unmade: HashMap<KindId, Vec<CauseId>>,
+    has_overflowed: bool,
     /// By the object's name.
     pub builds: HashMap<String, FailedBuild>,
     /// Where setting an argument failed, by the kernel's number and the index.
@@ -61,12 +60,16 @@ pub struct Ledger {
 
 impl Ledger {
     /// Gives its cause, and whether that is new. `None` if there are too many.
-    pub fn count(&mut self, key: Key, new: impl FnOnce() -> Tally) -> Option<(CauseId, bool)> {
+    pub fn count(&mut self, key: Key, is_fatal: bool, new: impl FnOnce() -> Tally) -> Option<(CauseId, bool)> {
         if let Some(&id) = self.known.get(&key) {
             (self.causes[id].count, self.causes[id].recovered) = (self.causes[id].count + 1, false);
             return Some((id, false));
         }
-        let id = Some(self.causes.len()).filter(|&id| id < MOST_CAUSES)?;
+        let id = self.causes.len();
+        if id >= MOST_CAUSES * if is_fatal { 2 } else { 1 } {
+            self.has_overflowed = true;
+            return None;
+        }
         self.causes.push(new());
         self.known.insert(key, id);
         Some((id, true))
@@ -85,6 +88,18 @@ impl Ledger {
         self.wrecks.get(&wreck).copied().filter(|&cause| !self.causes[cause].recovered)
     }
 
+    pub fn note_unmade(&mut self, kind: KindId, cause: CauseId) {
+        let causes = self.unmade.entry(kind).or_default();
+        causes.retain(|&known| known != cause);
+        causes.push(cause);
+    }
+
+    /// The error behind a missing object, unless it could be any of several.
+    pub fn sole_unmaker(&self, kind: KindId) -> Option<CauseId> {
+        let mut causes = self.unmade.get(&kind)?.iter().copied().filter(|&cause| !self.causes[cause].recovered);
+        causes.next().filter(|_| causes.next().is_none())
+    }
+
     pub fn add_build(&mut self, object: &str, build: FailedBuild) {
         if self.builds.len() >= MOST_BUILDS {
             self.builds.clear();
@@ -96,7 +111,7 @@ impl Ledger {
     /// program then does wrong.
     pub fn has_real_failure(&self) -> bool {
         let is_real = |cause: &Tally| !cause.recovered && !matches!(cause.kind, Kind::Hang | Kind::Injected);
-        self.causes.iter().any(|cause| is_real(cause) || !cause.followers.is_empty())
+        self.has_overflowed || self.causes.iter().any(|cause| is_real(cause) || !cause.followers.is_empty())
     }
 
     /// The errors of which there is more to say than their explanations have.

@@ -13,6 +13,8 @@ pub use plan::Faults;
 
 use crate::capture::Capture;
 use crate::causes;
+use crate::guard::Uncancellable;
+use crate::hooks::Hooked;
 use crate::objects::addresses;
 use crate::process::Process;
 use crate::shared::Shared;
@@ -39,6 +41,8 @@ pub struct Failures {
     ledger: Shared<Ledger>,
     /// What an OpenCL driver has said from threads of its own.
     said: Shared<Vec<String>>,
+    /// The last user event that was set to an error, and where.
+    pub cancelled: Shared<Option<(String, Option<StackId>)>>,
     has_stopped: AtomicBool,
     origins: Shared<FxHashMap<Option<StackId>, u64>>,
 }
@@ -49,6 +53,8 @@ pub struct Recent {
     said: driver_log::Said,
     /// The object whose build has just failed.
     build: Option<String>,
+    /// A finding about the call in progress, at this stack.
+    warned: Option<(CauseId, Option<StackId>)>,
     retries: Vec<retries::Retry>,
 }
 
@@ -67,6 +73,7 @@ impl Process {
         if let Some(folder) = &self.tracer.failures_folder
             && ledger.has_real_failure() != ledger.is_marked
         {
+            let _uncancellable = Uncancellable::begin();
             ledger.is_marked ^= true;
             // A pid may come again, in another container or after an `exec`.
             let file = folder.join(format!("{}-{}", self.info.pid, self.born_ns));
@@ -101,7 +108,7 @@ impl Process {
     /// Where the last call failed that would have made an object of this kind.
     pub fn failed_making(&self, kind: gputrace_api::KindId) -> Option<StackId> {
         let ledger = self.failures.ledger.lock();
-        ledger.causes[*ledger.wrecks.get(&Wreck::Unmade(kind))?].stack
+        ledger.causes[*ledger.unmade.get(&kind)?.last()?].stack
     }
 }
 
@@ -114,8 +121,8 @@ impl Capture {
         Some(crate::tracer::get().name_of(kind, raw))
     }
 
-    /// The earlier error that this failure follows from.
-    fn root(&self, ledger: &Ledger, stack: Option<StackId>) -> Option<CauseId> {
+    /// The earlier error that this failure follows from. `warned` is a finding about this very call.
+    fn root(&self, ledger: &Ledger, warned: Option<CauseId>) -> Option<CauseId> {
         let (tracer, plan) = (crate::tracer::get(), self.plan);
         let whole = match plan.function.library {
             Library::Cuda if self.code == CAPTURE_INVALIDATED => {
@@ -137,10 +144,10 @@ impl Capture {
             let mut pointers = plan.watch.addresses.iter().filter(|param| param.name.ends_with("Device"));
             let pointer =
                 pointers.any(|param| addresses::find(self.arguments.get(param)).is_none()).then_some(tracer.kinds.buf);
-            handle.chain(pointer).find_map(|kind| ledger.wreck(Wreck::Unmade(kind)))
+            handle.chain(pointer).find_map(|kind| ledger.sole_unmaker(kind))
         };
         let build = || ledger.builds.get(&self.code_object().filter(|_| !plan.faults.builds)?)?.cause;
-        whole.or(ledger.wreck(Wreck::Warned(stack))).or_else(unmade).or_else(build)
+        whole.or(warned).or_else(unmade).or_else(build)
     }
 }
 
@@ -157,11 +164,13 @@ impl Thread {
         let key = Key { function: Some(plan.id), origin: process.origin_of(stack), what: Ok(outcome.code), subject };
         process.pending.captures.note_failure(capture, self.tid, stack);
 
+        let warned = self.recent.warned.take().filter(|warned| warned.1 == stack).map(|warned| warned.0);
+        let is_fatal = plan.function.library == Library::Cuda && causes::CUDA_FAULTS.contains(&outcome.code);
         let counted = process.with_ledger(|ledger| {
             if let Some((kernel, index)) = kernel.zip(index).filter(|_| ledger.unset.len() < MOST_UNSET) {
                 ledger.unset.insert((kernel.0.number(), index as usize), stack);
             }
-            let (cause, is_new) = match capture.root(ledger, stack).filter(|_| !outcome.injected) {
+            let (cause, is_new) = match capture.root(ledger, warned).filter(|_| !outcome.injected) {
                 Some(root) => {
                     ledger.follow(root, &plan.function.name, &result);
                     (root, None)
@@ -169,10 +178,10 @@ impl Thread {
                 None => {
                     let kind = if outcome.injected { Kind::Injected } else { Kind::Other };
                     let new = || tally(kind, Some(&plan.function.name), Some(result.clone().into()), stack);
-                    ledger.count(key, new).map(|(cause, is_new)| (cause, Some(is_new)))?
+                    ledger.count(key, is_fatal, new).map(|(cause, is_new)| (cause, Some(is_new)))?
                 }
             };
-            ledger.wrecks.extend(plan.faults.makes.map(|kind| (Wreck::Unmade(kind), cause)));
+            plan.faults.makes.inspect(|&kind| ledger.note_unmade(kind, cause));
             Some((cause, is_new))
         });
         match counted {
@@ -202,10 +211,16 @@ impl Thread {
 
     /// `values` are those of the call's record.
     pub fn explain_failure(&mut self, capture: &Capture, outcome: Outcome, fresh: Fresh, values: Vec<u8>) {
-        let Fresh { cause, stack, driver } = fresh;
+        let (Fresh { cause, stack, driver }, _uncancellable) = (fresh, Uncancellable::begin());
         let explanation = match self.recent.build.as_ref().and_then(|object| self.process.failed_build(object)) {
             _ if outcome.injected => {
-                Explanation::new(Kind::Injected, "--fail has made this call fail; the driver did not see it")
+                let explanation =
+                    Explanation::new(Kind::Injected, "--fail has made this call fail; the driver did not see it");
+                if let Some(object) = capture.code_object().filter(|_| capture.plan.faults.builds) {
+                    let build = FailedBuild { explanation: explanation.clone(), stack, cause: Some(cause) };
+                    self.process.failures.ledger.lock().add_build(&object, build);
+                }
+                explanation
             }
             build => causes::explain(self, capture, build.map(|build| build.0)),
         };
@@ -240,6 +255,16 @@ impl Thread {
             self.event(&Event::Tally { errors }, &[]);
         }
     }
+}
+
+/// After `clSetUserEventStatus`.
+pub fn user_event_set(call: &mut Hooked) -> Option<()> {
+    let process = call.thread.process;
+    if (call.arg("execution_status") as i32) < 0 {
+        let stack = call.thread.stack(&call.call.capture, Depth::Whole);
+        *process.failures.cancelled.lock() = Some((process.tracer.name_of("event", call.arg("event")), stack));
+    }
+    crate::pending::hang::user_event_set(call)
 }
 
 fn tally(kind: Kind, function: Option<&String>, result: Option<String>, stack: Option<StackId>) -> Tally {

@@ -1,6 +1,7 @@
 //! What the options and the table say about one function's failures.
 
 use crate::capture::Capture;
+use crate::driver::CUDA_ERROR_NOT_INITIALIZED;
 use crate::thread;
 use crate::{causes, hooks, process};
 use gputrace_api::{Flow, Function, FunctionNames, KindId, Library, Shape, Status, Verb, family};
@@ -8,7 +9,6 @@ use gputrace_trace::options::Settings;
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-const CUDA_ERROR_NOT_INITIALIZED: i32 = 3;
 /// With that, and for a context that is missing or destroyed, the runtime sets one up and calls again.
 const RUNTIME_RETRIES: [i32; 3] = [CUDA_ERROR_NOT_INITIALIZED, 201, 709];
 const NOT_PERMITTED_OR_SUPPORTED: [i32; 2] = [800, 801];
@@ -52,7 +52,7 @@ impl Faults {
         });
         let steps = ["clBuildProgram", "clCompileProgram", "clLinkProgram", "nvrtcCompileProgram"];
         Faults {
-            ignored: settings.ignore.iter().filter_map(|pattern| pattern.code_for(names)).collect(),
+            ignored: settings.ignore.calls.iter().filter_map(|pattern| pattern.code_for(names)).collect(),
             injections: injections.collect(),
             makes: made.or(given),
             builds: steps.contains(&family(&function.name)),

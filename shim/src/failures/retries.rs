@@ -41,6 +41,7 @@ impl Thread {
     /// After a call that has succeeded.
     #[inline]
     pub fn check_retries(&mut self, capture: &Capture) {
+        self.recent.warned = None;
         if self.recent.retries.iter().any(|retry| retry.function == capture.plan.id) {
             self.settle_retries(capture);
         }

@@ -55,7 +55,7 @@ pub fn find(function: &Function, settings: &Settings) -> Option<Hook> {
         "clCreateContext" | "clCreateContextFromType" => Around(driver_log::create_opencl_context),
         "cuCtxEnablePeerAccess" | "cuCtxDisablePeerAccess" => Around(objects::set_peer_access),
         "clCreateUserEvent" if settings.hang.is_some() || settings.checks.sync => After(hang::user_event_created),
-        "clSetUserEventStatus" if settings.hang.is_some() || settings.checks.sync => After(hang::user_event_set),
+        "clSetUserEventStatus" => After(crate::failures::user_event_set),
 
         "clCreateProgramWithSource" => Around(opencl::programs::with_source),
         "clCreateProgramWithBinary" => Around(opencl::programs::with_binary),

@@ -4,7 +4,7 @@ use super::slot::{LENT, Object, Slot};
 use super::{Objects, addresses};
 use crate::capture::memory::{Memory, Pages};
 use crate::capture::{Capture, Setter, argument_addresses};
-use crate::driver::Driver;
+use crate::driver::{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CUDA_ERROR_INVALID_VALUE, Driver};
 use crate::kernels;
 use crate::thread::Thread;
 use gputrace_api::{KindId, Launch, Library, Storage, Verb, family};
@@ -14,8 +14,6 @@ use gputrace_trace::kernel::{Kernel, KernelId};
 use gputrace_trace::objects::size;
 use std::sync::atomic::Ordering::Relaxed;
 
-const CUDA_ERROR_INVALID_VALUE: i32 = 1;
-const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: i32 = 2;
 /// Up to here a stream's handle stands for a default one.
 const LAST_RESERVED: u64 = 2;
 /// Where there are launches, copies hardly count: a pool is filled by copies.

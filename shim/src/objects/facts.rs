@@ -5,7 +5,7 @@ use super::devices::{DeviceId, Location};
 use super::slot::{Life, Object, Slot};
 use crate::capture::memory::unsigned;
 use crate::capture::{Capture, Stage};
-use crate::driver::{Driver, function, ok, words_of};
+use crate::driver::{CU_STREAM_PER_THREAD, Driver, function, ok, words_of};
 use crate::thread::Thread;
 use gputrace_api::{Library, Member, Shape, Storage};
 use gputrace_trace::table;
@@ -16,7 +16,6 @@ const CL_MEM_USE_HOST_PTR: u64 = 8;
 const CL_MEM_SIZE: u32 = 0x1102;
 const CL_MEM_ASSOCIATED_MEMOBJECT: u32 = 0x1107;
 
-const CU_STREAM_PER_THREAD: u64 = 2;
 const CU_MEM_LOCATION_TYPE_DEVICE: u64 = 1;
 const CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: i32 = 9;
 const CU_POINTER_ATTRIBUTE_RANGE_SIZE: i32 = 12;

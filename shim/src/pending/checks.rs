@@ -76,7 +76,7 @@ impl Proof {
         // The counter has the low half.
         let behind = (self.last as u32).wrapping_sub(self.counter?.0.load(Relaxed));
         let reached = self.last.saturating_sub(behind.into());
-        while self.issued.pop_front_if(|one| one.span.end < reached).is_some() {}
+        while self.issued.pop_front_if(|one| one.span.end < reached || self.is_broken).is_some() {}
         Some(reached)
     }
 
@@ -165,23 +165,27 @@ impl Thread {
         }
     }
 
-    /// After a launch has been logged with these `values`.
-    pub fn check_launched(&mut self, capture: &Capture, flight: &Flight, values: Vec<u8>) -> Option<()> {
+    /// After a launch has been logged with these `values`. `waited` is from [`Thread::wait_for_launch`].
+    pub fn check_launched(
+        &mut self,
+        capture: &Capture,
+        flight: &Flight,
+        values: Vec<u8>,
+        waited: Option<i32>,
+    ) -> Option<()> {
         let (process, at) = (self.process, usize::from(flight.track?));
-        let (call, kernel) = (Invocation { function: capture.plan.id, values }, capture.kernel());
-        let id = kernel.and_then(|(slot, _)| slot.kernel());
-        let waits =
-            capture.code == 0 && self.settings().checks.sync && kernel.is_some_and(|(_, kernel)| self.picks(kernel));
-        let copy = waits.then(|| call.clone());
+        let (call, kernel) =
+            (Invocation { function: capture.plan.id, values }, capture.kernel().and_then(|(slot, _)| slot.kernel()));
+        let fault = waited.filter(|&code| code != 0).map(|code| (code, call.clone()));
         if let Some(ticket) = flight.ticket.filter(|_| capture.code == 0) {
             let stack = self.stack(capture, Depth::Origin);
             let mut proof = process.pending.owners[at].proof.lock();
             proof.last += 1;
             let span = ticket.number..proof.last;
-            proof.issued.push_back(Issued { span, call, kernel: id, stack });
+            proof.issued.push_back(Issued { span, call, kernel, stack });
             proof.trim();
         }
-        self.wait_for_launch(capture, flight, copy?, id)
+        fault.map(|(code, call)| self.report_fault(capture, at, code, call, kernel))
     }
 
     fn picks(&self, kernel: &gputrace_trace::kernel::Kernel) -> bool {
@@ -197,13 +201,9 @@ impl Thread {
         }
     }
 
-    fn wait_for_launch(
-        &mut self,
-        capture: &Capture,
-        flight: &Flight,
-        call: Invocation,
-        kernel: Option<KernelId>,
-    ) -> Option<()> {
+    /// Gives the status of the wait, if there is one. The launch is still in progress, so that a crash shows it.
+    pub fn wait_for_launch(&mut self, capture: &Capture, flight: &Flight) -> Option<i32> {
+        (capture.code == 0 && self.settings().checks.sync && self.picks(capture.kernel()?.1)).then_some(())?;
         let (process, driver, at) = (self.process, Driver(capture.target), usize::from(flight.track?));
         let (track, library) = (process.track(at), capture.plan.function.library);
         let (is_cuda, count) = (library == Library::Cuda, track.launched.load(Relaxed));
@@ -218,21 +218,25 @@ impl Thread {
         let code = if is_cuda { self.beside_captures(driver, || wait(flight.stream)) } else { wait(flight.stream) };
         if code == 0 {
             track.finish(count);
-            return None;
         }
+        Some(code)
+    }
+
+    fn report_fault(&mut self, capture: &Capture, at: usize, code: i32, call: Invocation, kernel: Option<KernelId>) {
+        let (process, library) = (self.process, capture.plan.function.library);
         let (stack, meaning) = (self.stack(capture, Depth::Whole), causes::meaning(capture, code));
         let what = format!("the wait after a launch gave {}: {meaning}", capture.plan.status_name(code));
         let (launches, evidence) = match process.suspects(library) {
             (launches, _) if launches.iter().map(|launched| launched.count).sum::<u64>() <= 1 => {
-                let stream = track.stream(table::dictionary());
+                let stream = process.track(at).stream(table::dictionary());
                 (vec![Launched { call, kernel, stream, count: 1, stack }], Evidence::Checked)
             }
             suspects => suspects,
         };
-        let explanation = order::fault(&what, None, launches, evidence, if is_cuda { "fault" } else { "sync" });
+        let explanation =
+            order::fault(&what, None, launches, evidence, if library == Library::Cuda { "fault" } else { "sync" });
         let call = Some(Invocation { function: capture.plan.id, values: Vec::new() });
         // The launch has its own stack in the list, if it is the one.
         self.find(Finding { call, stack: stack.filter(|_| evidence != Evidence::Checked), explanation }, 0);
-        Some(())
     }
 }

@@ -11,7 +11,9 @@ mod work;
 pub use work::Work;
 
 use crate::capture::Capture;
-use crate::driver::{Driver, words_of};
+use crate::driver::{CU_STREAM_PER_THREAD, Driver, words_of};
+use crate::failures::Wreck;
+use crate::guard::Uncancellable;
 use crate::objects::Slot;
 use crate::process::Process;
 use crate::shared::Shared;
@@ -28,7 +30,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use work::Act;
 
 const CU_STREAM_LEGACY: u64 = 1;
-const CU_STREAM_PER_THREAD: u64 = 2;
 const CL_QUEUE_PROPERTIES: u32 = 0x1093;
 const CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE: u64 = 1;
 
@@ -90,6 +91,7 @@ pub struct Flight {
 impl Process {
     fn track(&self, at: usize) -> &'static Track {
         let board = self.pending.board.get_or_init(|| {
+            let _uncancellable = Uncancellable::begin();
             let shared = self.files().and_then(|files| files.ok()?.create_board().ok());
             // SAFETY: the mapping is new, and all zeros is a valid board.
             shared.unwrap_or_else(|| unsafe { &*mapping::anonymous() })
@@ -131,7 +133,7 @@ impl Process {
             *owner.proof.lock() = Default::default();
         }
         self.pending.checks.forget_pages(is_gone);
-        self.mend(crate::failures::Wreck::Cuda);
+        self.mend(Wreck::Cuda);
     }
 }
 
@@ -259,7 +261,12 @@ impl Thread {
                 self.launcher.launches += 1;
                 count = process.track(at).add(capture.plan.id, capture.launched_kernel(process));
             }
-            (Act::WaitForStream, Some(at)) => finish(at, count),
+            (Act::WaitForStream, Some(at)) => {
+                finish(at, count);
+                if capture.plan.function.library == Library::OpenCl {
+                    process.mend(Wreck::Queues);
+                }
+            }
             (Act::Enqueue, Some(at)) if work.blocking.is_some_and(|blocking| capture.arguments.get(blocking) != 0) => {
                 finish(at, count)
             }

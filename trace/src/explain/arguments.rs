@@ -94,6 +94,9 @@ pub struct Span {
 
 pub fn range(span: &Span) -> Option<Explanation> {
     let Span { role, buffer, .. } = span;
+    if let negative @ ..0 = span.offset as i64 {
+        return Some(bad(format!("{role} starts at {negative}, before {buffer}")).fix("check the offset's arithmetic"));
+    }
     let past = (u128::from(span.offset) + span.bytes).checked_sub(span.size.into()).filter(|&past| past > 0)?;
     let [past, bytes, offset, size] = [past, span.bytes, span.offset.into(), span.size.into()].map(grouped);
     let message =
@@ -114,6 +117,15 @@ pub fn misaligned(offset: u64, alignment: u64) -> Option<Explanation> {
     (!offset.is_multiple_of(alignment)).then(|| bad(message).fix("pad the parts of the buffer to that multiple"))
 }
 
+/// Of a list that is NULL but not empty, or empty but not NULL.
+pub fn list(count: &str, len: u64, list: &str) -> Explanation {
+    match len {
+        0 => bad(format!("{count} is 0, and {list} is not NULL"))
+            .fix("an empty list must be NULL, which an empty vector's data() need not be"),
+        _ => bad(format!("{count} is {len}, and {list} is NULL")).fix("pass the list, or a count of 0"),
+    }
+}
+
 pub fn zero(param: &str) -> Explanation {
     bad(format!("{param} is 0, which the call does not accept")).fix("skip the call when there is nothing to do")
 }
@@ -132,13 +144,17 @@ pub fn stray_pointer(param: &str, address: u64, is_host: bool) -> Explanation {
 
 /// `actual` is its name, if it is a handle of another kind.
 pub fn stray_handle(param: &str, kind: &str, raw: u64, actual: Option<String>) -> Explanation {
-    bad(match actual {
+    let fix = (kind == "device" && actual.is_none()).then(|| {
+        "check the result of clGetDeviceIDs: `gputrace doctor` lists the devices here, with their types".into()
+    });
+    let message = match actual {
         _ if raw == 0 => format!("{param} is NULL"),
         Some(actual) => format!("{param} is {actual}, which is no {kind}"),
         None => format!(
             "{param} ({raw:#x}) is no {kind} that a traced call has given: likely it was never set, or is a pointer to one"
         ),
-    })
+    };
+    Explanation { fix, ..bad(message) }
 }
 
 /// Each object's name, with that of its context or GPU.

@@ -22,6 +22,13 @@ pub fn failed(build: &Build) -> Explanation {
     // NVRTC's log quotes the line itself, and marks it in the next.
     let quoted = Vec::from_iter(log.text.lines().skip(at + 1).take(2));
     let quoted = if let [text, mark] = quoted[..] { (mark.trim() == "^").then(|| text.trim().into()) } else { None };
+    // A linker's line may only be a heading.
+    let quoted = quoted.or(log
+        .text
+        .lines()
+        .nth(at + 1)
+        .filter(|_| line.trim_end().ends_with(':'))
+        .map(|next| next.trim().into()));
     let message = format!("{} did not build. The first error of its log:", build.object);
     let fix = "--dump saves the source, and --replace tries your edit of it without rebuilding the program";
     Explanation {

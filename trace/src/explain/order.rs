@@ -46,6 +46,11 @@ pub fn fault(
     Explanation { launches, fix, ..Explanation::new(Kind::KernelFault, format!("{what}{bearer}{which}")) }
 }
 
+pub fn cancelled(event: &str, stack: Option<StackId>) -> Explanation {
+    let message = format!("likely the work waited for {event}, a user event that the program has set to an error");
+    Explanation::new(Kind::BadArgument, message).place(format!("{event} was set"), stack)
+}
+
 pub fn fork(api: &str, child: u32, parent: u32, stack: Option<StackId>) -> Explanation {
     let outcome = if api == "CUDA" { "cannot use it" } else { "is likely to hang or crash in it" };
     Explanation::new(Kind::Fork, format!("process {child} was forked from {parent}, which had initialised {api}, so it {outcome}"))
@@ -99,7 +104,7 @@ pub fn hang(
     launches: Vec<Launched>,
     gates: &[(String, Option<StackId>)],
 ) -> Explanation {
-    let mut message = format!("thread {tid} has been in {function} for {:.1} s", time.as_secs_f64());
+    let mut message = format!("thread {tid} has been in {function} for {time:.1?}");
     if !gates.is_empty() {
         let names = super::listed(gates.iter().map(|gate| &gate.0));
         message += &format!(". It waits for {names}: a user event that was never set");

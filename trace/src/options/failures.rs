@@ -60,7 +60,10 @@ impl Pattern {
             let is_it = |name: &str| name.strip_prefix(prefix).is_some_and(|rest| rest.eq_ignore_ascii_case(code));
             statuses(function).iter().find(|status| is_it(&status.1)).map(|status| status.0 as i32)
         });
-        named.or_else(|| code.parse().ok()).filter(|&code| code != 0).map(Some)
+        // A number that has lost its minus, or gained one.
+        let is_known = |code: i32| statuses(function).iter().any(|status| status.0 == i64::from(code));
+        let signed = |code: i32| if !is_known(code) && is_known(code.wrapping_neg()) { -code } else { code };
+        named.or_else(|| code.parse().ok().map(signed)).filter(|&code| code != 0).map(Some)
     }
 
     fn parse(item: &str, injects: bool) -> Result<Pattern, String> {
@@ -96,9 +99,29 @@ impl Pattern {
         if injects && !can_fail() { Err(format!("{calls} has no way to fail")) } else { Ok(pattern) }
     }
 
-    pub(super) fn parse_list(list: &str, injects: bool) -> Result<Vec<Pattern>, String> {
-        let tidy = Vec::from_iter(list.split(':').map(str::trim)).join(":");
-        items(&tidy)?.into_iter().map(|item| Pattern::parse(item, injects)).collect()
+    pub(super) fn parse_injections(list: &str) -> Result<Vec<Pattern>, String> {
+        items(&tidy(list))?.into_iter().map(|item| Pattern::parse(item, true)).collect()
+    }
+}
+
+fn tidy(list: &str) -> String {
+    Vec::from_iter(list.split(':').map(str::trim)).join(":")
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Ignored {
+    pub calls: Vec<Pattern>,
+    /// What CUDA logs outside any call.
+    pub driver: bool,
+}
+
+impl Ignored {
+    pub(super) fn parse(list: &str) -> Result<Ignored, String> {
+        let list = tidy(list);
+        let (driver, calls): (Vec<_>, _) =
+            items(&list)?.into_iter().partition(|item| item.eq_ignore_ascii_case("driver"));
+        let calls = calls.into_iter().map(|item| Pattern::parse(item, false)).collect::<Result<_, _>>()?;
+        Ok(Ignored { calls, driver: !driver.is_empty() })
     }
 }
 
@@ -129,8 +152,13 @@ pub(super) fn globs(list: &str) -> Result<Vec<WildMatch>, String> {
 #[test]
 fn patterns_take_codes_as_people_write_them() {
     let function = |name: &str| table::dictionary().functions.iter().find(|function| function.name == name).unwrap();
-    for list in ["cuMemAlloc:CUDA_ERROR_OUT_OF_MEMORY:3", "cumemalloc : out_of_memory : 3\r", "cuMem*:2:3..3"] {
-        let pattern = Pattern::parse_list(list, true).unwrap().remove(0);
+    for list in [
+        "cuMemAlloc:CUDA_ERROR_OUT_OF_MEMORY:3",
+        "cumemalloc : out_of_memory : 3\r",
+        "cuMem*:2:3..3",
+        "cuMemAlloc:-2:3",
+    ] {
+        let pattern = Pattern::parse_injections(list).unwrap().remove(0);
         assert_eq!(
             (pattern.code_for(function("cuMemAlloc_v2")), pattern.code_for(function("cuInit"))),
             (Some(Some(2)), None)
@@ -144,7 +172,7 @@ fn patterns_take_codes_as_people_write_them() {
         ("cuInit:1:0", "from 1 up"),
         ("clSVMFree:1", "no way to fail"),
     ] {
-        assert!(Pattern::parse_list(list, true).unwrap_err().contains(hint), "{list}");
+        assert!(Pattern::parse_injections(list).unwrap_err().contains(hint), "{list}");
     }
     assert_eq!(["1.5", " 1500MS", "1.5s"].map(|text| duration(text).unwrap().as_millis()), [1500; 3]);
 }

@@ -33,7 +33,7 @@ pub struct Settings {
     /// As typed, for OpenCL, and split into words, for NVRTC.
     pub build_options: Option<(String, Vec<String>)>,
     pub on_error: OnError,
-    pub ignore: Vec<Pattern>,
+    pub ignore: failures::Ignored,
     pub fail: Vec<Pattern>,
     pub hang: Option<Duration>,
     pub checks: Checks,

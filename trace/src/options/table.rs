@@ -114,9 +114,11 @@ pub const OPTIONS: &[Opt] = &[
         short: None,
         variable: "GPU_TRACE_IGNORE",
         value_name: "LIST",
-        help: "More failures to treat as routine: CALL, or CALL:CODE",
+        help: "More failures to treat as routine: CALL, CALL:CODE, or driver",
         shapes_log: false,
-        apply: |settings, value| Pattern::parse_list(&value.text(), false).map(|patterns| settings.ignore = patterns),
+        apply: |settings, value| {
+            super::failures::Ignored::parse(&value.text()).map(|ignored| settings.ignore = ignored)
+        },
     },
     Opt {
         flag: "fail",
@@ -125,7 +127,7 @@ pub const OPTIONS: &[Opt] = &[
         value_name: "LIST",
         help: "Make calls fail without reaching the driver: CALL:CODE for all, or CALL:CODE:NTH, where NTH is like 3, 3..5 or 3..",
         shapes_log: false,
-        apply: |settings, value| Pattern::parse_list(&value.text(), true).map(|patterns| settings.fail = patterns),
+        apply: |settings, value| Pattern::parse_injections(&value.text()).map(|patterns| settings.fail = patterns),
     },
     Opt {
         flag: "hang",

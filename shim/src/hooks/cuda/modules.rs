@@ -15,9 +15,6 @@ use gputrace_trace::explain::builds::Code;
 use gputrace_trace::image::{self, Format, Image};
 use std::sync::Arc;
 
-const CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: i32 = 75;
-const CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: i32 = 76;
-
 /// The statuses that come from the image and the JIT: success, an invalid image, no binary for the GPU,
 /// invalid PTX, no JIT, too new PTX, a disabled JIT, and a failed link.
 const COMPILED: [i32; 8] = [0, 200, 209, 218, 221, 222, 223, 302];
@@ -46,15 +43,9 @@ impl Process {
 
 /// Each device's architecture: 90 for `sm_90`.
 fn architectures(driver: Driver) -> Option<Vec<u32>> {
-    let get = function!(driver, "cuDeviceGetAttribute", (value: &mut u32, attribute: i32, device: i32))?;
     let mut count = 0;
     ok(function!(driver, "cuDeviceGetCount", (count: &mut i32))?(&mut count))?;
-    let architecture = |device| {
-        let (mut major, mut minor) = (0, 0);
-        ok(get(&mut major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))?;
-        ok(get(&mut minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)).map(|()| 10 * major + minor)
-    };
-    (0..count).map(architecture).collect()
+    (0..count).map(|device| driver.architecture(device)).collect()
 }
 
 /// Whether the driver has to compile: the image has PTX, and some device has no cubin in it.
