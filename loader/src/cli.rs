@@ -19,10 +19,12 @@ fn option(option: &Opt) -> Arg {
     Arg::new(option.flag)
         .long(option.flag)
         .short(option.short)
-        .value_name(option.value_name)
+        .value_names(Some(option.value_name).filter(|name| !name.is_empty()))
         .value_parser(value_parser!(OsString))
         .allow_hyphen_values(option.value_name == "TEXT")
         .action(ArgAction::Append)
+        .num_args(usize::from(!option.value_name.is_empty()))
+        .default_missing_values(option.value_name.is_empty().then_some("1"))
         .help(option.help)
 }
 
@@ -56,6 +58,31 @@ pub fn command() -> Command {
         .about("Print the log from a recording")
         .args(OPTIONS.iter().filter(|row| row.shapes_log).map(option))
         .arg(recording);
+    let path = |name, help| Arg::new(name).help(help).value_parser(value_parser!(PathBuf)).required(true);
+    let tolerance = Arg::new("tolerance")
+        .long("tolerance")
+        .value_name("T")
+        .allow_negative_numbers(true)
+        .value_parser(|text: &str| {
+            text.trim()
+                .parse()
+                .ok()
+                .filter(|limit: &f64| *limit >= 0.0)
+                .ok_or("it must be a number from 0 up, such as 1e-5")
+        })
+        .help("Let floats differ by T times the larger of 1 and their size");
+    let diff = Command::new("diff")
+        .about("Show the first place where two recordings, or two captures, part; exit with 1 if they do")
+        .args([
+            path("A", "A folder that was given to --record or --capture, or one launch's"),
+            path("B", "Another of the same kind"),
+            tolerance.clone(),
+        ]);
+    let replay = Command::new("replay").about("Run a captured launch again; exit with 1 if its output differs").args([
+        path("capture", "One launch's folder, from --capture").value_name("CAPTURE"),
+        Arg::new("device").long("device").value_name("DEVICE").help("Its number from 0, or part of its name"),
+        tolerance,
+    ]);
     let doctor = Command::new("doctor").about("Say which CUDA and OpenCL drivers load here, and why the others do not");
     let operand = |name| Arg::new(name).value_parser(value_parser!(OsString)).required(true);
     let probe = Command::new("probe").hide(true).args([operand("api"), operand("library")]);
@@ -67,6 +94,8 @@ pub fn command() -> Command {
         .subcommands([
             run,
             show,
+            diff,
+            replay,
             doctor,
             probe,
             Command::new("lib").about("Print the library's path, for LD_PRELOAD=$(gputrace lib)"),

@@ -5,10 +5,13 @@
 #![no_main]
 
 mod aftermath;
+mod captures;
 mod child;
 mod cli;
+mod diff;
 mod doctor;
 mod library;
+mod replay;
 mod run;
 mod show;
 
@@ -24,6 +27,14 @@ fn say(message: impl Display) {
     let _ = writeln!(std::io::stderr(), "gputrace: {message}");
 }
 
+/// Someone else's text, made safe for a terminal.
+fn printable(text: impl AsRef<str>) -> String {
+    text.as_ref()
+        .chars()
+        .map(|c| if c.is_control() && c != '\t' { c.escape_default().to_string() } else { c.into() })
+        .collect()
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn main(_: c_int, _: *const *const c_char) -> c_int {
     let matches = cli::command().try_get_matches().unwrap_or_else(|error| {
@@ -33,6 +44,8 @@ extern "C" fn main(_: c_int, _: *const *const c_char) -> c_int {
     let result = match matches.subcommand() {
         Some(("run", matches)) => run::run(matches),
         Some(("show", matches)) => show::show(matches).map(|()| 0),
+        Some(("diff", matches)) => diff::diff(matches),
+        Some(("replay", matches)) => replay::replay(matches),
         Some(("doctor", _)) => doctor::doctor(),
         Some(("probe", matches)) => {
             let [api, library] =
@@ -42,7 +55,7 @@ extern "C" fn main(_: c_int, _: *const *const c_char) -> c_int {
         _ => library::print().map(|()| 0),
     };
     std::process::exit(result.unwrap_or_else(|error| {
-        say(format_args!("{error:#}"));
+        say(Vec::from_iter(format!("{error:#}").lines().map(printable)).join("\n"));
         FAILURE
     }))
 }

@@ -98,7 +98,7 @@ fn configure(matches: &ArgMatches) -> Result<Settings> {
         say("--stacks adds to what the topic `calls` prints, and that topic is off");
     }
 
-    for (flag, folder) in [("record", &settings.record), ("dump", &settings.dump)] {
+    for (flag, folder) in [("record", &settings.record), ("dump", &settings.dump), ("capture", &settings.capture)] {
         let Some(folder) = folder else { continue };
         let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);
         created

@@ -9,6 +9,7 @@
 //! State is never destroyed: drivers are called from exit handlers and thread-local destructors.
 
 mod arch;
+mod buffers;
 mod builds;
 mod call;
 mod capture;

@@ -35,6 +35,7 @@ pub struct Process {
     pub stacks: Stacks,
     pub pending: Pending,
     pub failures: Failures,
+    pub buffers: crate::buffers::Buffers,
     /// When it made its first GPU call.
     pub born_ns: u128,
     /// The program has paused the live log, which has left out so many errors.
@@ -112,6 +113,7 @@ impl Process {
             stacks: Default::default(),
             pending: Default::default(),
             failures: Default::default(),
+            buffers: Default::default(),
             born_ns: std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos(),
             is_paused: AtomicBool::new(false),
             hidden_errors: AtomicU64::new(0),

@@ -111,8 +111,8 @@ impl Tracer {
             let (watch, work) = (Watch::new(function, names, &kinds), Work::new(function, names, api));
             let faults = Faults::new(function, names, &settings, counters);
             let takes_stack = is_logged && settings.stacks.as_ref().is_some_and(|stacks| stacks.matches(names));
-            let is_checked =
-                work.as_ref().is_some_and(Work::is_launch) && (settings.checks.fault || settings.checks.sync);
+            let is_checked = work.as_ref().is_some_and(Work::is_launch)
+                && (settings.checks.fault || settings.checks.sync || settings.reads_buffers());
             let is_captured = is_logged || is_checked || hook.is_some() || capture::names_handles(api, function);
             let may_block = watch.is_work && !(watch.is_launch && function.library == Library::Cuda);
             let is_prepared = watch.releases
@@ -155,7 +155,7 @@ impl Tracer {
         let (handles, descriptions) = (Handles::new(), boxcar::Vec::new());
         Tracer {
             first_pid: std::process::id(),
-            follows_gates: settings.hang.is_some() || settings.checks.sync,
+            follows_gates: settings.follows_gates(),
             folder: settings.record.clone().or(settings.run.as_ref().map(Run::board_folder)),
             failures_folder: settings.run.as_ref().map(Run::failures_folder).filter(|folder| folder.is_dir()),
             starts: Default::default(),

@@ -42,6 +42,12 @@ const OPENCL: &[Case] = &[
     Case { name: "loading a 40 MB fatbin, into a driver that does nothing", ..LARGE_IMAGE },
 ];
 
+const BUFFERS: &[Case] = &[
+    case("a launch on 4 KiB", "./app touch-4", 1, 2000),
+    case("a launch on 1 MiB", "./app touch-1024", 1, 200),
+    case("a launch on 256 MiB", "./app touch-262144", 1, 3),
+];
+
 const CUDA: &[Case] = &[
     case("cuCtxGetCurrent", "./app query", 1, 3_000_000),
     case("cuLaunchKernel", "./app launch", 1, 200_000),
@@ -131,7 +137,7 @@ fn main() {
     let (flags, filters): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word == "--gpu");
     // Beside the build, as /tmp may be no real disk.
     let sandbox = Sandbox::inside(&target());
-    let (cases, modes, rounds) = if flags.is_empty() {
+    let (groups, rounds) = if flags.is_empty() {
         sandbox.compile("bench/opencl.c", "app", "-g -lOpenCL");
         sandbox.write("python", format!("#!/bin/sh\nexec '{}' \"$@\"\n", dep("python/bin/python")));
         sandbox.command(&["chmod", "+x", "python"]).ok();
@@ -142,23 +148,21 @@ fn main() {
             .command(&[&dep("cuda13/nvidia/cu13/bin/nvcc"), &source("bench/large.cu")])
             .args(LARGE_FATBIN.split_whitespace())
             .ok();
-        (OPENCL, modes::for_opencl(&sandbox), 5)
+        (vec![(OPENCL, modes::for_opencl(&sandbox)), (BUFFERS, modes::for_buffers(&sandbox))], 5)
     } else {
         sandbox.command(&["nvcc", &source("bench/large.cu")]).args(LARGE_FATBIN.split_whitespace()).ok();
         sandbox.command(&["nvcc", "-O2", "-DON_GPU", &source("bench/image.c"), "-o", "image", "-lcuda"]).ok();
         sandbox.nvcc("bench/cuda.cu", "-lcuda -lcupti");
-        (CUDA, modes::for_cuda(), 3)
+        (vec![(CUDA, modes::for_cuda())], 3)
     };
     let matches = |name: &str| filters.iter().any(|filter| name.contains(filter));
-    let (picks_cases, picks_modes) =
-        (cases.iter().any(|case| matches(case.name)), modes.iter().any(|mode| matches(mode.name)));
-    let modes: Vec<_> =
-        modes.iter().filter(|mode| mode.prefix.is_empty() || !picks_modes || matches(mode.name)).collect();
-    if filters.is_empty() || picks_cases || picks_modes {
-        cases
-            .iter()
-            .filter(|case| !picks_cases || matches(case.name))
-            .for_each(|case| compare(&sandbox, case, &modes, rounds));
+    let picks_cases = groups.iter().flat_map(|group| group.0).any(|case| matches(case.name));
+    let picks_modes = groups.iter().flat_map(|group| &group.1).any(|mode| matches(mode.name));
+    for (cases, modes) in groups.iter().filter(|_| filters.is_empty() || picks_cases || picks_modes) {
+        let modes =
+            Vec::from_iter(modes.iter().filter(|mode| mode.prefix.is_empty() || !picks_modes || matches(mode.name)));
+        let cases = cases.iter().filter(|case| modes.len() > 1 && (!picks_cases || matches(case.name)));
+        cases.for_each(|case| compare(&sandbox, case, &modes, rounds));
     }
     if flags.is_empty() && (filters.is_empty() || matches("commands")) {
         commands(&sandbox);

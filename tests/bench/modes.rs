@@ -34,6 +34,19 @@ fn own() -> Vec<Mode> {
     ]
 }
 
+pub fn for_buffers(sandbox: &Sandbox) -> Vec<Mode> {
+    let run = |name, options| mode(name, &format!("\"$GPUTRACE\" run {options} --"), 1);
+    let own = [
+        mode("untraced", "", 1),
+        mode("a plain read", "READ=1", 1),
+        run("gputrace --check nan", "-t errors --check nan"),
+        run("gputrace --hash", "--record out/rec --hash"),
+        run("gputrace --capture", "-t errors --capture out/launches --launches 1.."),
+    ];
+    let dumps = "CLI_DumpBuffersBeforeEnqueue=1 CLI_DumpBuffersAfterEnqueue=1 cliloader --dump-dir out";
+    own.into_iter().chain(installed(sandbox, [mode("cliloader buffer dumps", dumps, 1)])).collect()
+}
+
 pub fn for_opencl(sandbox: &Sandbox) -> Vec<Mode> {
     let peers = [
         mode("cliloader -e", "cliloader -e", 1),
@@ -41,6 +54,10 @@ pub fn for_opencl(sandbox: &Sandbox) -> Vec<Mode> {
         mode("cliloader -c", "cliloader -c", 20),
         mode("ltrace", "ltrace -f -e 'cl*' -o out/log", 2000),
     ];
+    own().into_iter().chain(installed(sandbox, peers)).collect()
+}
+
+fn installed(sandbox: &Sandbox, peers: impl IntoIterator<Item = Mode>) -> Vec<Mode> {
     let is_installed = |peer: &Mode| {
         let found =
             sandbox.shell(&format!("command -v {}", peer.name.split(' ').next().unwrap())).ran().status.success();
@@ -49,7 +66,7 @@ pub fn for_opencl(sandbox: &Sandbox) -> Vec<Mode> {
         }
         found
     };
-    own().into_iter().chain(peers.into_iter().filter(is_installed)).collect()
+    peers.into_iter().filter(is_installed).collect()
 }
 
 pub fn for_cuda() -> Vec<Mode> {

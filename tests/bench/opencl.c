@@ -33,6 +33,16 @@ static void *work(void *result) {
     if (IS("failure")) TIME(count, CHECK(clSetKernelArg(kernel, 1, 1, &value)))
     if (IS("deep")) TIME(count, allocate_below(50))
     if (IS("build")) TIME(count, OK(clReleaseProgram(build(source))))
+    /* "touch-N" launches on a buffer of N KiB, and changes it each time. */
+    if (!strncmp(argv[1], "touch", 5)) {
+        size_t bytes = 1024 * atol(strchr(argv[1], '-') + 1);
+        void *host = memset(malloc(bytes), 1, bytes);
+        out = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, bytes, host, NULL);
+        kernel = clCreateKernel(build("kernel void add(global float *values) { *values += 1; }"), "add", NULL);
+        OK(clSetKernelArg(kernel, 0, sizeof out, &out) || clEnqueueTask(queue, kernel, 0, NULL, NULL) || clFinish(queue));
+        TIME(count, OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, (size_t[]){1}, NULL, 0, NULL, NULL) || clFinish(queue)
+                       || (getenv("READ") && clEnqueueReadBuffer(queue, out, CL_TRUE, 0, bytes, host, 0, NULL, NULL))))
+    }
     /* Behind a closed gate, so that the device's threads do not compete for the cores. */
     for (long done = 0; IS("launch") && done < count; done += 500) {
         cl_event gate = clCreateUserEvent(context, NULL);

@@ -13,6 +13,7 @@ macro_rules! gpu_tests {
 }
 
 mod failures;
+mod launches;
 
 fn launches(log: &Log) -> usize {
     log.calls("cuLaunchKernel").len() + log.calls("cuLaunchCooperativeKernel").len()

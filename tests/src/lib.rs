@@ -1,6 +1,7 @@
 //! Builds small programs and runs them under gputrace, for the tests and the benchmark.
 
 pub mod failures;
+pub mod launches;
 mod log;
 pub mod objects;
 mod sandbox;

@@ -6,6 +6,7 @@ mod doctor;
 mod failures;
 mod images;
 mod launcher;
+mod launches;
 mod log;
 mod memory;
 mod misuse;

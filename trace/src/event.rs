@@ -1,5 +1,6 @@
 //! All that the log holds besides calls. Events are rare, so a record stores one as JSON.
 
+use crate::buffers::digest::Output;
 use crate::explain::{Failure, Finding, Tally};
 use crate::objects::Census;
 use crate::recording::BlobId;
@@ -21,6 +22,12 @@ pub enum Event {
         errors: Vec<Tally>,
     },
     Memory(Census),
+    /// After a launch, with `--hash`.
+    Hashes {
+        launch: u64,
+        kernel: String,
+        buffers: Vec<Output>,
+    },
     /// From the program's own `log`.
     Message {
         text: String,

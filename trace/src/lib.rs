@@ -4,6 +4,7 @@
 //! [`render`] turns them into the log, live or later. [`options`] steer all three.
 #![forbid(unsafe_code)]
 
+pub mod buffers;
 pub mod diagnostics;
 pub mod dump;
 pub mod event;

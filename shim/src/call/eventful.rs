@@ -40,6 +40,10 @@ impl Call {
                 thread.watch_call(capture, &flight, self.depth, values, gates);
             }
         }
+        if let Some(flight) = self.flight.as_mut().filter(|_| plan.is_checked && thread.settings().reads_buffers()) {
+            let inspection = thread.begin_inspection(capture, flight);
+            self.detour = inspection.is_some().then(|| Box::new(Detour { inspection, ..Detour::default() }));
+        }
         match plan.hook {
             Some(Hook::Around(before)) => self.hook_before(thread, before),
             _ => self.restart(thread),
@@ -103,6 +107,9 @@ impl Call {
         thread.log_changes();
         // First of all, as an error may end the process.
         if let Some(flight) = flight.filter(|_| plan.is_checked) {
+            if let Some(inspection) = self.detour.as_mut().and_then(|detour| detour.inspection.take()) {
+                thread.end_inspection(&self.capture, &flight, inspection, values.clone());
+            }
             thread.check_launched(
                 &self.capture,
                 &flight,

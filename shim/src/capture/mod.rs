@@ -185,7 +185,9 @@ impl Capture {
             (address, shape, found) = (address.wrapping_add(member.offset.into()), &member.shape, Some(member));
         }
         let (size, stage) = (shape.size().min(8), if self.code == 0 { Stage::Succeeded } else { Stage::Failed });
-        Some(memory::unsigned(&self.memory(stage).read(address, size)?, size)).zip(found)
+        // A launch's is also read before the call.
+        let memory = if self.plan.watch.launch.is_some() { Memory::CHECKED } else { self.memory(stage) };
+        Some(memory::unsigned(&memory.read(address, size)?, size)).zip(found)
     }
 
     /// The handles that a call that has succeeded has put in an output array.

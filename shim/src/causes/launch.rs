@@ -68,12 +68,6 @@ impl Scene<'_> {
             return launch::shared_memory(&kernel, call.arg("value val"), self.cuda_kernel(raw)?.static_shared, shared);
         }
         call.plan.watch.launch?;
-        let size = |name: &str| {
-            call.field("config", &[name]).map(|field| field.0).or(call.param_named(name).map(|_| call.arg(name)))
-        };
-        let sizes = |stem: &str| {
-            Some([size(&format!("{stem}DimX"))?, size(&format!("{stem}DimY"))?, size(&format!("{stem}DimZ"))?])
-        };
         let limits =
             |[x, y, z]: [i32; 3]| Some([self.gpu_attribute(x)?, self.gpu_attribute(y)?, self.gpu_attribute(z)?]);
         let device = CudaLimits {
@@ -83,7 +77,8 @@ impl Scene<'_> {
             registers: self.gpu_attribute(MAX_REGISTERS_PER_BLOCK)?,
             shared,
         };
-        let (grid, block, dynamic_shared) = (sizes("grid")?, sizes("block")?, size("sharedMemBytes")?);
+        let (grid, block, dynamic_shared) =
+            (call.launch_sizes("grid")?, call.launch_sizes("block")?, call.launch_size("sharedMemBytes")?);
         let resident_blocks = (self.code == COOPERATIVE_LAUNCH_TOO_LARGE).then(|| {
             let get = function!(self.driver, "cuOccupancyMaxActiveBlocksPerMultiprocessor", (
                 blocks: &mut u32, kernel: u64, threads: u32, shared: u64

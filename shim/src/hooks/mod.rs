@@ -7,7 +7,7 @@ mod nvjitlink;
 mod nvrtc;
 mod opencl;
 
-pub use opencl::is_unsupported_query;
+pub use opencl::{binary_for, is_unsupported_query};
 
 use crate::call::Call;
 use crate::capture::memory::Memory;
@@ -54,7 +54,7 @@ pub fn find(function: &Function, settings: &Settings) -> Option<Hook> {
         "cuLogsRegisterCallback" => Around(driver_log::register_cuda_callback),
         "clCreateContext" | "clCreateContextFromType" => Around(driver_log::create_opencl_context),
         "cuCtxEnablePeerAccess" | "cuCtxDisablePeerAccess" => Around(objects::set_peer_access),
-        "clCreateUserEvent" if settings.hang.is_some() || settings.checks.sync => After(hang::user_event_created),
+        "clCreateUserEvent" if settings.follows_gates() => After(hang::user_event_created),
         "clSetUserEventStatus" => After(crate::failures::user_event_set),
 
         "clCreateProgramWithSource" => Around(opencl::programs::with_source),
@@ -165,6 +165,7 @@ pub struct Detour {
     /// That is `--fail`'s.
     pub is_injected: bool,
     pub sequel: Option<Sequel>,
+    pub inspection: Option<crate::buffers::Inspection>,
     /// For a call that may build something.
     pub stack: Option<StackId>,
 }

@@ -6,15 +6,16 @@ mod signatures;
 mod values;
 
 pub use signatures::Signatures;
-pub use values::Values;
+pub use values::{Set, Values};
 
-use crate::capture::Capture;
+use crate::capture::memory::Memory;
+use crate::capture::{Capture, argument_addresses};
 use crate::driver::Driver;
 use crate::objects::Slot;
 use crate::process::Process;
 use crate::shared::Shared;
 use gputrace_api::{KindId, Library};
-use gputrace_trace::kernel::{Description, Kernel, KernelId};
+use gputrace_trace::kernel::{Description, Kernel, KernelId, Param};
 use gputrace_trace::recording::KERNELS;
 use std::collections::HashMap;
 
@@ -60,6 +61,24 @@ impl Capture {
         let (tracer, (offset, kind)) = (crate::tracer::get(), self.plan.watch.kernel?);
         let slot = tracer.handles.slot(kind, self.arguments.word(offset)).filter(|slot| !slot.life().is_gone())?;
         Some((slot, &tracer.descriptions[slot.kernel()? as usize]))
+    }
+
+    /// The bytes of an argument of a CUDA launch, by checked reads.
+    pub fn passed_argument(&self, index: usize, param: &Param) -> Option<Vec<u8>> {
+        let word = |address| Memory::CHECKED.word(address);
+        let address = argument_addresses(self.arg("kernelParams"), self.arg("extra"), word).get(index, param, word);
+        Memory::CHECKED.read(address, param.size as usize).map(Into::into)
+    }
+
+    /// A number that a CUDA launch has as a parameter, or in its configuration.
+    pub fn launch_size(&self, name: &str) -> Option<u64> {
+        self.field("config", &[name]).map(|field| field.0).or(self.param_named(name).map(|_| self.arg(name)))
+    }
+
+    /// Of its `grid` or its `block`.
+    pub fn launch_sizes(&self, stem: &str) -> Option<[u64; 3]> {
+        let [x, y, z] = ["X", "Y", "Z"].map(|axis| self.launch_size(&format!("{stem}Dim{axis}")));
+        Some([x?, y?, z?])
     }
 
     /// Describes it first, if a launch has just shown that it can be.

@@ -5,7 +5,7 @@
 
 use crate::capture::memory::{Memory, unsigned};
 use crate::capture::write_pointer;
-use crate::objects::{ARGUMENT, Slot, addresses};
+use crate::objects::{ARGUMENT, Object, Slot, addresses};
 use crate::tracer::Tracer;
 use gputrace_trace::record::wire::{Handle, Tag, Writer};
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
@@ -40,9 +40,24 @@ impl Value {
         self.state.store(state, Relaxed);
     }
 
+    #[inline]
+    fn live_slot(&self) -> Option<&'static Slot> {
+        // SAFETY: it is null, or a slot, and none is ever freed.
+        unsafe { self.slot.load(Relaxed).as_ref() }.filter(|slot| slot.has_alive(self.object().0.number))
+    }
+
     fn object(&self) -> (Handle, u64) {
         (Handle::unpack(self.words[0].load(Relaxed)), self.words[1].load(Relaxed))
     }
+}
+
+/// An argument as it was set.
+pub enum Set {
+    Bytes(Vec<u8>),
+    /// Of local memory, or of a NULL buffer.
+    Size(u64),
+    Address(u64),
+    Buffer(Object),
 }
 
 pub struct Values(Box<[Value]>);
@@ -94,6 +109,23 @@ impl Values {
         Some(())
     }
 
+    /// `None` if it is unset, released, or too large to have been kept.
+    pub fn get(&self, index: usize) -> Option<Set> {
+        let value = self.0.get(index)?;
+        let state = value.state.load(Relaxed);
+        Some(match state & 7 {
+            BYTES => {
+                let words = value.words.each_ref().map(|word| word.load(Relaxed).to_le_bytes());
+                Set::Bytes(words.as_flattened().get(..(state >> 3) as usize)?.into())
+            }
+            SIZE_ALONE => Set::Size(state >> 3),
+            ADDRESS if value.words[0].load(Relaxed) == 0 => Set::Size(8),
+            BUFFER => Set::Buffer(value.live_slot()?.object()),
+            POINTER => Set::Address(value.live_slot()?.object().raw + value.object().1),
+            _ => return None,
+        })
+    }
+
     pub fn is_unset(&self, index: usize) -> bool {
         self.0.get(index).is_some_and(|value| value.state.load(Relaxed) == UNSET)
     }
@@ -103,11 +135,9 @@ impl Values {
     pub fn released_objects(&self) -> impl Iterator<Item = (usize, Handle, u64)> {
         let objects =
             self.0.iter().enumerate().filter(|(_, value)| matches!(value.state.load(Relaxed), BUFFER | POINTER));
-        objects.filter_map(|(index, value)| {
-            // SAFETY: it is null, or a slot, and none is ever freed.
-            let (slot, (name, offset)) = (unsafe { value.slot.load(Relaxed).as_ref() }?, value.object());
-            (!slot.has_alive(name.number)).then_some((index, name, offset))
-        })
+        objects
+            .filter(|(_, value)| value.live_slot().is_none())
+            .map(|(index, value)| (index, value.object().0, value.object().1))
     }
 
     /// `bytes` writes an argument's bytes, given the first of them and their whole size.

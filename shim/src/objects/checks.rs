@@ -161,6 +161,13 @@ impl Thread {
         Some(())
     }
 
+    pub fn kernel_before_launch(&self, capture: &Capture) -> Option<&'static Kernel> {
+        let (tracer, (offset, kind)) = (self.process.tracer, capture.plan.watch.kernel?);
+        let raw = capture.arguments.word(offset);
+        let slot = tracer.handles.slot(kind, raw).filter(|slot| !slot.life().is_gone())?;
+        Some(&tracer.descriptions[slot.kernel().or_else(|| self.describe_early(capture, slot, raw))? as usize])
+    }
+
     /// Only a kernel that a traced call has given, from a module that is still loaded.
     #[cold]
     fn describe_early(&self, capture: &Capture, slot: &Slot, raw: u64) -> Option<KernelId> {

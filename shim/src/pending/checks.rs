@@ -101,8 +101,12 @@ impl Proof {
 
 impl Thread {
     /// While `work` runs, this thread's calls invalidate no other's capture.
-    fn beside_captures<T>(&mut self, driver: Driver, work: impl FnOnce() -> T) -> T {
-        let exchange = function!(self.remembered(driver), "cuThreadExchangeStreamCaptureMode", (mode: &mut u32));
+    pub fn beside_captures<T>(&mut self, capture: &Capture, work: impl FnOnce() -> T) -> T {
+        if capture.plan.function.library != Library::Cuda {
+            return work();
+        }
+        let exchange =
+            function!(self.remembered(Driver(capture.target)), "cuThreadExchangeStreamCaptureMode", (mode: &mut u32));
         let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
         let is_relaxed = exchange.as_ref().is_some_and(|exchange| exchange(&mut mode) == 0);
         let result = work();
@@ -111,7 +115,8 @@ impl Thread {
     }
 
     #[cold]
-    fn counter_for(&mut self, driver: Driver, at: usize) -> Option<(&'static AtomicU32, u64)> {
+    fn counter_for(&mut self, capture: &Capture, at: usize) -> Option<(&'static AtomicU32, u64)> {
+        let driver = Driver(capture.target);
         let (pending, context) = (&self.process.pending, self.process.pending.owners[at].context.load(Relaxed));
         let register = || {
             let register = function!(driver, "cuMemHostRegister_v2", (page: *const Page, size: usize, flags: u32))?;
@@ -124,7 +129,7 @@ impl Thread {
             Some((page, address))
         };
         let page = pending.checks.pages.get(&context).unwrap_or_else(|| {
-            let page = self.beside_captures(driver, register);
+            let page = self.beside_captures(capture, register);
             *pending.checks.pages.lock().entry(context).or_insert(page)
         });
         if page.is_none() {
@@ -141,7 +146,7 @@ impl Thread {
         let mut proof = shared.lock();
         if proof.counter.is_none() {
             drop(proof);
-            let counter = self.counter_for(Driver(capture.target), at)?;
+            let counter = self.counter_for(capture, at)?;
             proof = shared.lock();
             if proof.counter.is_none() {
                 let start = counter.0.load(Relaxed).into();
@@ -188,34 +193,43 @@ impl Thread {
         fault.map(|(code, call)| self.report_fault(capture, at, code, call, kernel))
     }
 
-    fn picks(&self, kernel: &gputrace_trace::kernel::Kernel) -> bool {
+    /// Counts a launch that `--kernel` picks, and gives its number if `--launches` picks it too.
+    pub fn pick(&self, kernel: &gputrace_trace::kernel::Kernel) -> Option<u64> {
         let (settings, descriptions) = (self.settings(), &self.process.tracer.descriptions);
         let mut kernels = kernel.description.holds.iter().map(|held| &descriptions[held.0 as usize]).chain([kernel]);
         let is_named = |kernel: &gputrace_trace::kernel::Kernel| {
             let names = [kernel.signature().short_name(), &kernel.signature().name, &kernel.description.symbol];
             settings.kernels.iter().any(|glob| names.iter().any(|name| glob.matches(name)))
         };
-        (settings.kernels.is_empty() || kernels.any(is_named)) && {
-            let number = self.process.pending.checks.picked.fetch_add(1, Relaxed) + 1;
-            settings.launches.as_ref().is_none_or(|range| range.contains(&number))
+        (settings.kernels.is_empty() || kernels.any(is_named)).then_some(())?;
+        let number = self.process.pending.checks.picked.fetch_add(1, Relaxed) + 1;
+        settings.launches.as_ref().is_none_or(|range| range.contains(&number)).then_some(number)
+    }
+
+    /// Why a wait for a launch's stream would harm the program.
+    pub fn obstacle(&mut self, capture: &Capture, flight: &Flight) -> Option<&'static str> {
+        let pending = &self.process.pending;
+        if capture.plan.function.library == Library::Cuda && pending.captures.any_open() {
+            return Some("while a stream is being captured");
         }
+        let Some(at) = flight.track else { return Some("on a stream that is not valid") };
+        (!pending.watch.gates_of(1 << at).is_empty()).then_some("behind a user event that is not set")
     }
 
     /// Gives the status of the wait, if there is one. The launch is still in progress, so that a crash shows it.
     pub fn wait_for_launch(&mut self, capture: &Capture, flight: &Flight) -> Option<i32> {
-        (capture.code == 0 && self.settings().checks.sync && self.picks(capture.kernel()?.1)).then_some(())?;
+        (capture.code == 0 && self.settings().checks.sync).then_some(())?;
+        let kernel = capture.kernel()?.1;
+        flight.is_picked.unwrap_or_else(|| self.pick(kernel).is_some()).then_some(())?;
         let (process, driver, at) = (self.process, Driver(capture.target), usize::from(flight.track?));
         let (track, library) = (process.track(at), capture.plan.function.library);
         let (is_cuda, count) = (library == Library::Cuda, track.launched.load(Relaxed));
-        if is_cuda && process.pending.captures.any_open() {
-            self.notice("--check sync does not wait while a stream is being captured".into());
-            return None;
-        } else if !process.pending.watch.gates_of(1 << at).is_empty() {
-            self.notice("--check sync does not wait for launches behind a user event that is not set".into());
+        if let Some(obstacle) = self.obstacle(capture, flight) {
+            self.notice(format!("--check sync does not wait {obstacle}"));
             return None;
         }
         let wait = function!(self.remembered(driver), if is_cuda { "cuStreamSynchronize" } else { "clFinish" }, (stream: u64))?;
-        let code = if is_cuda { self.beside_captures(driver, || wait(flight.stream)) } else { wait(flight.stream) };
+        let code = self.beside_captures(capture, || wait(flight.stream));
         if code == 0 {
             track.finish(count);
         }

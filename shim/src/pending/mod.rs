@@ -81,11 +81,13 @@ pub struct Launcher {
 #[derive(Clone, Copy, Default)]
 pub struct Flight {
     /// As the driver takes it, with a default stream by its number.
-    stream: u64,
+    pub stream: u64,
     track: Option<u8>,
     /// That of the track at the start.
     count: u64,
     ticket: Option<checks::Ticket>,
+    /// By `--kernel` and `--launches`, if that was settled before the call.
+    pub is_picked: Option<bool>,
 }
 
 impl Process {
@@ -231,7 +233,13 @@ impl Thread {
         let Some(at) = self.find_track(capture, work, stream) else { return Flight::default() };
         let ticket =
             (self.settings().checks.fault && work.act == Act::Launch).then(|| self.take_ticket(capture, at)).flatten();
-        Flight { stream, track: Some(at as u8), count: process.track(at).launched.load(Relaxed), ticket }
+        Flight {
+            stream,
+            track: Some(at as u8),
+            count: process.track(at).launched.load(Relaxed),
+            ticket,
+            is_picked: None,
+        }
     }
 
     /// As soon as the call has returned.

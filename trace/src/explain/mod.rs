@@ -7,6 +7,7 @@ pub mod drivers;
 pub mod launch;
 pub mod memory;
 pub mod misuse;
+pub mod numbers;
 pub mod order;
 
 use crate::kernel::KernelId;
@@ -30,6 +31,7 @@ pub enum Kind {
     DoubleRelease,
     BadFree,
     OtherGpu,
+    Nan,
     Hang,
     NoPlatform,
     Capture,

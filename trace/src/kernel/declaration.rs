@@ -26,6 +26,12 @@ fn split_list(list: &str) -> Vec<&str> {
     items.filter(|item| !item.is_empty() && *item != "void").collect()
 }
 
+/// Those of the first template in `text`.
+pub fn template_arguments(text: &str) -> Vec<&str> {
+    let list = text.find('<').map_or("", |start| &text[start..]);
+    outermost(list).nth(1).map_or(Vec::new(), |(end, _)| split_list(&list[1..end]))
+}
+
 /// The function's name, and its parameters' types.
 pub fn demangle(symbol: &str) -> Option<(String, Vec<String>)> {
     // Without this, a kernel called `f` would be taken for the type `float`.

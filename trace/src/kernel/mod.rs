@@ -3,7 +3,7 @@
 mod declaration;
 mod scalar;
 
-pub use declaration::{add_declared, brief_name, demangle, without_comments};
+pub use declaration::{add_declared, base_name, brief_name, demangle, template_arguments, without_comments};
 pub use scalar::{Class, Scalar};
 
 use once_cell::race::OnceBox;

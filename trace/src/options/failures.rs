@@ -27,14 +27,16 @@ impl OnError {
 pub struct Checks {
     pub fault: bool,
     pub sync: bool,
+    pub nan: bool,
 }
 
 impl Checks {
     pub(super) fn parse(list: &str) -> Result<Checks, String> {
-        let words =
-            items(list)?.into_iter().map(|item| keyword(item, "check", &[("fault", "fault"), ("sync", "sync")]));
+        let words = items(list)?
+            .into_iter()
+            .map(|item| keyword(item, "check", &[("fault", "fault"), ("sync", "sync"), ("nan", "nan")]));
         let words = words.collect::<Result<Vec<_>, _>>()?;
-        Ok(Checks { fault: words.contains(&"fault"), sync: words.contains(&"sync") })
+        Ok(Checks { fault: words.contains(&"fault"), sync: words.contains(&"sync"), nan: words.contains(&"nan") })
     }
 }
 

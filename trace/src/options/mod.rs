@@ -37,6 +37,8 @@ pub struct Settings {
     pub fail: Vec<Pattern>,
     pub hang: Option<Duration>,
     pub checks: Checks,
+    pub capture: Option<PathBuf>,
+    pub hash: bool,
     /// Empty for all.
     pub kernels: Vec<WildMatch>,
     pub launches: Option<RangeInclusive<u64>>,
@@ -44,7 +46,8 @@ pub struct Settings {
 }
 
 /// The variables that make [`Settings::needs_sources`] true, for where there is no time to parse all.
-pub const NEED_SOURCES: [&str; 3] = ["GPU_TRACE_DUMP", "GPU_TRACE_REPLACE", "GPU_TRACE_BUILD_OPTIONS"];
+pub const NEED_SOURCES: [&str; 4] =
+    ["GPU_TRACE_DUMP", "GPU_TRACE_CAPTURE", "GPU_TRACE_REPLACE", "GPU_TRACE_BUILD_OPTIONS"];
 
 type Apply = fn(&mut Settings, &Value) -> Result<(), String>;
 
@@ -52,6 +55,7 @@ pub struct Opt {
     pub flag: &'static str,
     pub short: Option<char>,
     pub variable: &'static str,
+    /// Empty for a switch.
     pub value_name: &'static str,
     pub help: &'static str,
     /// `show` takes it too.
@@ -125,6 +129,7 @@ impl Settings {
             ("GPU_TRACE_OUTPUT", output),
             ("GPU_TRACE_RECORD", self.record.as_ref()),
             ("GPU_TRACE_DUMP", self.dump.as_ref()),
+            ("GPU_TRACE_CAPTURE", self.capture.as_ref()),
             ("GPU_TRACE_REPLACE", self.replace.as_ref()),
         ];
         paths.into_iter().filter_map(|(variable, path)| Some((variable, path?.as_path())))
@@ -146,7 +151,17 @@ impl Settings {
 
     /// A program that takes binaries from its cache would defeat what is asked for.
     pub fn needs_sources(&self) -> bool {
-        self.dump.is_some() || self.alters_builds()
+        self.dump.is_some() || self.capture.is_some() || self.alters_builds()
+    }
+
+    /// The content of buffers is looked at.
+    pub fn reads_buffers(&self) -> bool {
+        self.checks.nan || self.hash || self.capture.is_some()
+    }
+
+    /// gputrace waits, or reports waits, so it must know what they wait for.
+    pub fn follows_gates(&self) -> bool {
+        self.hang.is_some() || self.checks.sync || self.reads_buffers()
     }
 
     /// Whether the live log or a recording has use for `topic`.
@@ -157,8 +172,11 @@ impl Settings {
     pub fn topics(&self) -> Topics {
         let always = Topics::from(Topic::Errors).with(Topic::Build);
         // These have nothing to show but errors.
-        let needs_errors =
-            self.on_error != OnError::Continue || self.hang.is_some() || self.checks.fault || self.checks.sync;
+        let needs_errors = self.on_error != OnError::Continue
+            || self.hang.is_some()
+            || self.checks.fault
+            || self.checks.sync
+            || self.checks.nan;
         let chosen = self.trace.map(|chosen| if needs_errors { chosen.with(Topic::Errors) } else { chosen });
         chosen.unwrap_or(if self.record.is_some() && self.only.is_none() && self.skip.is_none() {
             always

@@ -143,16 +143,47 @@ pub const OPTIONS: &[Opt] = &[
         short: None,
         variable: "GPU_TRACE_CHECK",
         value_name: "LIST",
-        help: "fault: name the CUDA kernel that faults, without waiting for any. sync: wait after each launch",
+        help: "fault: name the CUDA kernel that faults, without waiting for any. sync: wait after each launch. \
+               nan: find the first launch that makes a NaN or an infinity",
         shapes_log: false,
         apply: |settings, value| Checks::parse(&value.text()).map(|checks| settings.checks = checks),
+    },
+    Opt {
+        flag: "capture",
+        short: None,
+        variable: "GPU_TRACE_CAPTURE",
+        value_name: "DIR",
+        help: "Save launches into this folder, with their buffers before and after, for `gputrace replay`",
+        shapes_log: false,
+        apply: |settings, value| value.folder().map(|folder| settings.capture = Some(folder)),
+    },
+    Opt {
+        flag: "hash",
+        short: None,
+        variable: "GPU_TRACE_HASH",
+        value_name: "",
+        help: "Hash each launch's buffers, so that `gputrace diff` finds the first output that differs",
+        shapes_log: false,
+        apply: |settings, value| {
+            let words = [
+                ("1", true),
+                ("true", true),
+                ("yes", true),
+                ("on", true),
+                ("0", false),
+                ("false", false),
+                ("no", false),
+                ("off", false),
+            ];
+            super::keyword(&value.text(), "value", &words).map(|is_on| settings.hash = is_on)
+        },
     },
     Opt {
         flag: "kernel",
         short: None,
         variable: "GPU_TRACE_KERNEL",
         value_name: "LIST",
-        help: "Apply --check sync only to kernels whose names match these globs",
+        help: "Apply --check sync and nan, --capture and --hash only to kernels whose names match these globs",
         shapes_log: false,
         apply: |settings, value| failures::globs(&value.text()).map(|globs| settings.kernels = globs),
     },
@@ -161,7 +192,7 @@ pub const OPTIONS: &[Opt] = &[
         short: None,
         variable: "GPU_TRACE_LAUNCHES",
         value_name: "A..B",
-        help: "Apply --check sync only to these of the launches that --kernel picks, counted from 1",
+        help: "Apply them only to these of the launches that --kernel picks, counted from 1",
         shapes_log: false,
         apply: |settings, value| {
             // A wrong limit turns off what it limits.

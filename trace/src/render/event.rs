@@ -25,6 +25,13 @@ pub fn render<const JSON: bool>(entry: &Entry, event: &Event, store: &dyn Store,
         Event::Build(info) => build(info, store, out),
         Event::Error(_) | Event::Finding(_) | Event::Tally { .. } => unreachable!("they have lines of their own"),
         Event::Memory(census) => memory::census(census, store, out),
+        Event::Hashes { launch, kernel, buffers } => {
+            let changed = buffers.iter().filter(|buffer| buffer.changed_bytes > 0);
+            let changed =
+                Vec::from_iter(changed.map(|one| format!("{} in {} to {}", one.buffer, one.argument, one.hash)));
+            let changed = if changed.is_empty() { "no buffer".into() } else { changed.join(", ") };
+            line(&format!("launch {launch} (`{kernel}`) changed {changed}"), out);
+        }
         Event::Message { text, file, line } => message(text, file, *line, out),
         Event::RangeBegin { name } => out.line(format_args!("begin {name}")),
         Event::RangeEnd { name, duration_ns } => {

@@ -127,7 +127,9 @@ impl<'a> Log<'a> {
 
     pub fn prints_event(&self, event: &Event) -> bool {
         match event {
-            Event::Process(_) | Event::RangeBegin { .. } | Event::RangeEnd { .. } => self.topics.has(Topic::Calls),
+            Event::Process(_) | Event::Hashes { .. } | Event::RangeBegin { .. } | Event::RangeEnd { .. } => {
+                self.topics.has(Topic::Calls)
+            }
             Event::Source(_) | Event::Image(_) => self.topics.has(Topic::Source),
             Event::Build(build) => {
                 self.topics.has(Topic::Build) || (!build.succeeded && self.topics.has(Topic::Errors))

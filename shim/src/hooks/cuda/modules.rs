@@ -25,6 +25,8 @@ pub struct Module {
     owner: u64,
     signatures: Arc<[Arc<Signatures>]>,
     code: Arc<Code>,
+    /// For `--capture`.
+    image: Option<Arc<[u8]>>,
     /// A library may be compiled later, for another device.
     _jit: Option<Arc<Jit>>,
 }
@@ -33,6 +35,10 @@ impl Process {
     /// These are of a module or library, by its handle.
     pub fn code_in(&self, module: u64) -> Option<Code> {
         self.hooks.modules.get(&module).map(|module| (*module.code).clone())
+    }
+
+    pub fn image_in(&self, module: u64) -> Option<Arc<[u8]>> {
+        self.hooks.modules.get(&module)?.image
     }
 
     pub fn kernels_in(&self, module: u64) -> Vec<String> {
@@ -119,6 +125,13 @@ pub fn load(call: &mut Hooked) -> Option<Sequel> {
                 Module {
                     owner: handle,
                     code,
+                    image: call
+                        .thread
+                        .settings()
+                        .capture
+                        .as_ref()
+                        .and(altered.or(input.bytes.as_deref()))
+                        .map(Arc::from),
                     signatures: input.product.signatures.into(),
                     _jit: jit.filter(|_| is_library),
                 },

@@ -76,6 +76,11 @@ fn binaries_of(driver: Driver, program: u64) -> Option<Vec<Vec<u8>>> {
     ok(get(program, CL_PROGRAM_BINARIES, 8 * pointers.len(), pointers.as_mut_ptr(), 0)).map(|()| binaries)
 }
 
+pub fn binary_for(driver: Driver, program: u64, device: u64) -> Option<Vec<u8>> {
+    let at = devices_of(driver, program).iter().position(|&known| known == device)?;
+    binaries_of(driver, program)?.into_iter().nth(at).filter(|binary| !binary.is_empty())
+}
+
 /// `CL_INVALID_VALUE` from a query of a platform or device is routine if the driver does not know the
 /// query, and a bug if the buffer is too small. Asking for the size alone tells which.
 pub fn is_unsupported_query(call: &Capture) -> bool {

@@ -1,0 +1,138 @@
+//! Lines up two recordings, thread by thread.
+
+use super::first_line;
+use super::steps::{self, Step, What};
+use crate::{printable, say};
+use anyhow::{Result, anyhow};
+use gputrace_trace::explain::grouped;
+use serde_json::Value;
+use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::mpsc::sync_channel;
+
+/// The steps of one thread that wait for their twins, in A and in B, and the last call that agreed.
+#[derive(Default)]
+struct Lane {
+    waiting: [VecDeque<Step>; 2],
+    last_call: Option<String>,
+}
+
+#[derive(Default)]
+struct Lanes {
+    lanes: BTreeMap<usize, Lane>,
+    calls: u64,
+    launches: u64,
+    /// Whether A has hashes, and B.
+    has_hashes: [bool; 2],
+}
+
+/// Where two values first differ, such as `args.size`.
+fn path_to_difference(one: &Value, other: &Value) -> Vec<String> {
+    let inner = match (one, other) {
+        (Value::Object(fields), Value::Object(_)) => {
+            fields.iter().map(|(key, a)| (key.clone(), a, &other[key])).find(|(_, a, b)| a != b)
+        }
+        (Value::Array(items), Value::Array(_)) => {
+            items.iter().enumerate().map(|(at, a)| (at.to_string(), a, &other[at])).find(|(_, a, b)| a != b)
+        }
+        _ => None,
+    };
+    inner.map_or(Vec::new(), |(key, a, b)| [vec![key], path_to_difference(a, b)].concat())
+}
+
+/// What differs, and any lines that say more.
+fn difference(one: &What, other: &What) -> Option<(String, String)> {
+    match (one, other) {
+        (What::Call(a), What::Call(b)) if a == b => None,
+        (What::Call(a), What::Call(b)) if a["function"] == b["function"] && a["result"] != b["result"] => {
+            Some(("a result".into(), String::new()))
+        }
+        (What::Call(a), What::Call(b)) if a["function"] == b["function"] => {
+            Some((format!("a call's {}", printable(path_to_difference(a, b).join("."))), String::new()))
+        }
+        (What::Source(a), What::Source(b)) => first_line([a, b]).map(|lines| ("a source".into(), lines + "\n")),
+        (What::Outputs(a), What::Outputs(b)) => {
+            let differing =
+                a.iter().filter(|one| b.iter().any(|other| other.argument == one.argument && one.differs_from(other)));
+            let lines = String::from_iter(
+                differing.map(|one| printable(format!("  {} differs, in {}", one.buffer, one.argument)) + "\n"),
+            );
+            let advice = "  --capture with --launches saves both, and `gputrace diff` of those shows the elements\n";
+            (!lines.is_empty()).then(|| ("a launch's output".into(), lines + advice))
+        }
+        _ => Some(("a call".into(), String::new())),
+    }
+}
+
+impl Lanes {
+    /// Gives the report, once there is a difference.
+    fn add(&mut self, side: usize, step: Step) -> Option<String> {
+        self.has_hashes[side] |= matches!(step.what, What::Outputs(_));
+        let lane = self.lanes.entry(step.thread).or_default();
+        lane.waiting[side].push_back(step);
+        while let [Some(one), Some(other)] = lane.waiting.each_ref().map(VecDeque::front) {
+            // One run may have hashed a launch that the other has not.
+            let hashed = [one, other].map(|step| matches!(step.what, What::Outputs(_)));
+            if hashed[0] != hashed[1] {
+                lane.waiting[usize::from(hashed[1])].pop_front();
+                continue;
+            } else if let Some((what, more)) = difference(&one.what, &other.what) {
+                return Some(report(&what, self.calls, lane, [&one.line, &other.line]) + &more);
+            }
+            match lane.waiting.each_mut().map(VecDeque::pop_front) {
+                [Some(Step { what: What::Call(_), line, .. }), _] => {
+                    (self.calls, lane.last_call) = (self.calls + 1, Some(line))
+                }
+                _ => self.launches += u64::from(hashed[0]),
+            }
+        }
+        None
+    }
+
+    fn leftover(&self) -> Option<String> {
+        self.lanes.values().find_map(|lane| {
+            let next =
+                lane.waiting.each_ref().map(|steps| steps.iter().find(|step| !matches!(step.what, What::Outputs(_))));
+            let lines = next.map(|step| step.map_or("(its thread makes no more calls)", |step| &step.line));
+            next.iter().any(Option::is_some).then(|| report("the end of a thread", self.calls, lane, lines))
+        })
+    }
+}
+
+fn report(what: &str, calls: u64, lane: &Lane, [one, other]: [&str; 2]) -> String {
+    let last = lane.last_call.as_ref().map(|line| format!("  after {line}\n")).unwrap_or_default();
+    format!(
+        "the runs part at {what}, when {} calls have agreed:\n{last}  A:    {one}\n  B:    {other}\n",
+        grouped(calls)
+    )
+}
+
+pub fn differ(paths: &[PathBuf; 2]) -> Result<bool> {
+    let mut lanes = Lanes::default();
+    let (found, ends) = std::thread::scope(|scope| {
+        let readers = paths.each_ref().map(|path| {
+            let (sender, steps) = sync_channel(1024);
+            (
+                steps,
+                scope.spawn(move || {
+                    steps::for_each(path, |step| sender.send(step).map_err(|_| anyhow!("it is not needed")))
+                }),
+            )
+        });
+        let pairs = std::iter::repeat_with(|| readers.each_ref().map(|reader| reader.0.recv().ok()));
+        let steps =
+            pairs.take_while(|pair| pair.iter().any(Option::is_some)).flat_map(|pair| pair.into_iter().enumerate());
+        let found = steps.filter_map(|(side, step)| lanes.add(side, step?)).next();
+        (found, readers.map(|reader| reader.1).map(|thread| thread.join().expect("a reader does not panic")))
+    });
+    if found.is_none() {
+        ends.into_iter().try_for_each(|notes| notes.map(|notes| notes.iter().for_each(say)))?;
+    }
+    let found = found.or_else(|| lanes.leftover());
+    let outputs = match lanes.has_hashes {
+        [true, true] => format!(" or in the outputs of {} launches", grouped(lanes.launches)),
+        _ => "; outputs are compared only if both runs had --hash".into(),
+    };
+    print!("{}", found.as_ref().unwrap_or(&format!("no difference in {} calls{outputs}\n", grouped(lanes.calls))));
+    Ok(found.is_some())
+}

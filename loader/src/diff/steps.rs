@@ -1,0 +1,120 @@
+//! A recording as the steps that two runs of one program should share: no queries, no polling, no
+//! times and no addresses.
+
+use anyhow::Result;
+use gputrace_trace::buffers::digest::Output;
+use gputrace_trace::event::Event;
+use gputrace_trace::options::{Format, Settings};
+use gputrace_trace::record::{Body, Entry};
+use gputrace_trace::recording::{Process, Recording};
+use gputrace_trace::render::{Log, Store};
+use serde_json::Value;
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+
+/// Besides the queries. How often these are called depends on timing, or on which thread came first.
+const NOISE: [&str; 5] = ["cuEventQuery", "cuStreamQuery", "cuGetProcAddress", "cuCtxSetCurrent", "clFlush"];
+/// The fields of a call that are not compared. Sources are steps of their own.
+const UNSTABLE: [&str; 10] =
+    ["pid", "tid", "time_ns", "duration_ns", "stack", "site", "strings", "lengths", "src", "pointers"];
+
+pub enum What {
+    Call(Value),
+    Source(Vec<u8>),
+    Outputs(Vec<Output>),
+}
+
+pub struct Step {
+    /// The thread's place among all, by process and then by age.
+    pub thread: usize,
+    pub what: What,
+    /// As `show` prints it.
+    pub line: String,
+}
+
+fn is_step(recording: &Recording, process: &Process, entry: &Entry) -> bool {
+    let Body::Call(call) = entry.body else { return false };
+    let Some(names) = recording.dictionaries[process.dictionary].1.functions.get(usize::from(call.function)) else {
+        return false;
+    };
+    let is_noise =
+        names.classes.iter().any(|class| class == "query") || NOISE.contains(&gputrace_api::family(&names.name));
+    call.end.is_none_or(|(outcome, _)| if outcome.code == 0 { !is_noise } else { !outcome.routine })
+}
+
+/// Numbers objects in the order in which one thread meets them, as the others may make theirs at any time.
+#[derive(Default)]
+struct Names(HashMap<String, usize>);
+
+impl Names {
+    /// `keeps_hex` says that a hex number here is a value rather than an address.
+    fn settle(&mut self, value: &mut Value, keeps_hex: bool) {
+        match value {
+            Value::Object(fields) => {
+                fields.retain(|key, _| !UNSTABLE.contains(&&key[..]));
+                fields.iter_mut().for_each(|(key, value)| self.settle(value, key == "arg_value"));
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.settle(item, false)),
+            // Untyped bytes may be padding.
+            Value::String(text) if text.starts_with('<') || (text.starts_with("0x") && !keeps_hex) => text.clear(),
+            Value::String(text) => {
+                let (name, offset) = text.split_once('+').unwrap_or((text, ""));
+                if let Some((kind, _)) = name.split_once('#').filter(|(_, number)| number.parse::<u64>().is_ok()) {
+                    let next = self.0.len();
+                    *text = format!("{kind}#{}+{offset}", self.0.entry(name.into()).or_insert(next));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Visits each step in the order of time, and gives what the user should be told of the recording.
+pub fn for_each(path: &Path, mut visit: impl FnMut(Step) -> Result<()>) -> Result<Vec<String>> {
+    let recording = Recording::open(path)?;
+    let key = |process: &Process, entry: &Entry| (process.manifest.process.rank, entry.pid, entry.tid);
+    let mut threads = BTreeSet::new();
+    recording.for_each(|process, entry| {
+        threads.extend(is_step(&recording, process, entry).then(|| key(process, entry)));
+        Ok(())
+    })?;
+    let mut threads: HashMap<_, _> =
+        threads.into_iter().enumerate().map(|(at, key)| (key, (at, Names::default()))).collect();
+
+    let [texts, jsons] = [Format::Text, Format::Json].map(|format| {
+        let mut settings = Settings::default();
+        settings.format = format;
+        Vec::from_iter(recording.dictionaries.iter().map(|(_, names)| Log::new(&settings, names, false)))
+    });
+    let notes = recording.for_each(|process, entry| {
+        let Some((thread, names)) = threads.get_mut(&key(process, entry)) else { return Ok(()) };
+        let render = |logs: &[Log]| {
+            let mut lines = Vec::new();
+            logs[process.dictionary].render(entry, process, &mut lines).ok().map(|()| lines)
+        };
+        let what = match entry.body {
+            Body::Call(_) if is_step(&recording, process, entry) => {
+                let mut call = render(&jsons).and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+                names.settle(&mut call, false);
+                What::Call(call)
+            }
+            Body::Event(json) => match serde_json::from_slice(json) {
+                Ok(Event::Source(source)) => {
+                    let what = What::Source(process.blob(source.id).unwrap_or_default().into());
+                    return visit(Step {
+                        thread: *thread,
+                        what,
+                        line: crate::printable(format!("the source of {}", source.object)),
+                    });
+                }
+                Ok(Event::Hashes { buffers, .. }) => What::Outputs(buffers),
+                _ => return Ok(()),
+            },
+            _ => return Ok(()),
+        };
+        let lines = render(&texts).unwrap_or("(a damaged record)".into());
+        let line = String::from_utf8_lossy(&lines).lines().next().unwrap_or_default().into();
+        visit(Step { thread: *thread, what, line })
+    })?;
+    Ok([recording.notes, notes].concat())
+}

@@ -1,0 +1,95 @@
+//! What a replay needs besides the arguments: the kernel's code, and the launch's sizes.
+
+use super::regions::sizes;
+use crate::capture::Capture;
+use crate::driver::{Driver, function, ok, text_of, words_of};
+use crate::hooks::binary_for;
+use crate::process::Process;
+use gputrace_api::Library;
+use gputrace_trace::buffers::manifest::{Cuda, OpenCl, Run};
+use gputrace_trace::image::{self, Format, until_nul};
+use gputrace_trace::recording::BlobId;
+use std::sync::Arc;
+
+const CL_QUEUE_DEVICE: u32 = 0x1091;
+const CL_DEVICE_NAME: u32 = 0x102b;
+const CL_KERNEL_PROGRAM: u32 = 0x1194;
+const CL_PROGRAM_SOURCE: u32 = 0x1164;
+const CL_PROGRAM_BUILD_OPTIONS: u32 = 0x1182;
+
+#[derive(Default)]
+pub struct Code {
+    pub device: String,
+    pub files: Vec<(String, Arc<[u8]>)>,
+    pub gaps: Vec<String>,
+}
+
+impl Code {
+    pub fn of(process: &Process, capture: &Capture) -> (Code, Run) {
+        let mut code = Code::default();
+        let run = match capture.plan.function.library {
+            Library::Cuda => Run::Cuda(code.cuda(process, capture).unwrap_or_default()),
+            _ => Run::OpenCl(code.opencl(capture).unwrap_or_default()),
+        };
+        code.gaps.extend(code.files.is_empty().then(|| "the kernel's code is not known".into()));
+        (code, run)
+    }
+
+    fn add(&mut self, name: &str, content: impl Into<Arc<[u8]>>) -> String {
+        self.files.push((name.into(), content.into()));
+        name.into()
+    }
+
+    fn opencl(&mut self, capture: &Capture) -> Option<OpenCl> {
+        let driver = Driver(capture.target);
+        let handle = |getter, object, key| words_of(driver.info(getter, capture.arg(object), key)?).pop();
+        let device = handle("clGetCommandQueueInfo", "command_queue", CL_QUEUE_DEVICE)?;
+        let program = handle("clGetKernelInfo", "kernel", CL_KERNEL_PROGRAM)?;
+        self.device = text_of(driver.info("clGetDeviceInfo", device, CL_DEVICE_NAME)?);
+        let source = driver.info("clGetProgramInfo", program, CL_PROGRAM_SOURCE).unwrap_or_default();
+        let source =
+            Some(until_nul(&source)).filter(|source| !source.is_empty()).map(|source| self.add("source.cl", source));
+        let binary = source.is_none().then(|| binary_for(driver, program, device)).flatten();
+        let is_task = capture.param_named("work_dim").is_none();
+        let [global, local] =
+            ["global_work_size", "local_work_size"].map(|name| if is_task { vec![1] } else { sizes(capture, name) });
+        Some(OpenCl {
+            source,
+            binary: binary.map(|binary| self.add("binary.bin", binary)),
+            options: text_of(driver.info_for("clGetProgramBuildInfo")?(program, device, CL_PROGRAM_BUILD_OPTIONS)?),
+            offset: sizes(capture, "global_work_offset"),
+            global,
+            local,
+        })
+    }
+
+    fn cuda(&mut self, process: &Process, capture: &Capture) -> Option<Cuda> {
+        let (driver, mut device, mut name) = (Driver(capture.target), 0, [0; 256]);
+        ok(function!(driver, "cuCtxGetDevice", (device: &mut i32))?(&mut device))?;
+        ok(function!(driver, "cuDeviceGetName", (name: &mut [u8; 256], len: i32, device: i32))?(
+            &mut name, 256, device,
+        ))?;
+        self.device = text_of(name);
+        if capture.launch_size("numAttrs").is_some_and(|count| count > 0) {
+            self.gaps.push("the launch's attributes, such as a cluster's size, are not kept".into());
+        }
+        let [grid, block] =
+            ["grid", "block"].map(|stem| capture.launch_sizes(stem).map(|sizes| sizes.map(|size| size as u32)));
+        let (shared_bytes, cooperative) =
+            (capture.launch_size("sharedMemBytes")? as u32, capture.plan.function.name.contains("Cooperative"));
+        let mut run = Cuda { grid: grid?, block: block?, shared_bytes, cooperative, ..Cuda::default() };
+        let bytes = process.kernel_origin(capture.arg("f")).and_then(|origin| process.image_in(origin.owner));
+        if let Some((image, bytes)) = bytes.and_then(|bytes| Some((image::inspect(&&bytes[..])?, bytes))) {
+            let ptx = image
+                .unpack_all(&bytes)
+                .filter(|(part, _)| part.format == Format::Ptx)
+                .filter_map(|(_, text)| text)
+                .last();
+            run.ptx = ptx.map(|text| (self.add("kernel.ptx", until_nul(&text)), BlobId::of(until_nul(&text))));
+            if image.format != Format::Ptx {
+                run.image = Some(self.add(&format!("image.{}", image.format.extension()), bytes.clone()));
+            }
+        }
+        Some(run)
+    }
+}
