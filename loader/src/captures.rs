@@ -37,6 +37,10 @@ impl Capture {
         base_name(&self.manifest.kernel)
     }
 
+    pub fn has_outputs(&self) -> bool {
+        self.manifest.buffers.iter().all(|buffer| self.folder.join(&buffer.after).exists())
+    }
+
     pub fn file(&self, name: &str) -> Result<Vec<u8>> {
         let path = self.folder.join(name);
         fs::read(&path).with_context(|| format!("cannot read {path:?}"))

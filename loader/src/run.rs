@@ -91,8 +91,13 @@ fn configure(matches: &ArgMatches) -> Result<Settings> {
         say("--only and --skip pick what the topic `calls` prints, and that topic is off");
     }
 
-    if (!settings.kernels.is_empty() || settings.launches.is_some()) && !settings.checks.sync {
-        say("--kernel and --launches pick the launches for --check sync, and that is off");
+    if (!settings.kernels.is_empty() || settings.launches.is_some())
+        && !settings.checks.sync
+        && !settings.reads_buffers()
+    {
+        say(
+            "--kernel and --launches pick the launches for --check sync or nan, --capture and --hash, and those are off",
+        );
     }
     if settings.stacks.is_some() && !settings.wants(Topic::Calls) {
         say("--stacks adds to what the topic `calls` prints, and that topic is off");

@@ -42,6 +42,7 @@ extern "C" fn conclude(_: *mut c_void) {
         if thread.settings().wants(Topic::Mem) {
             thread.take_census(None);
         }
+        thread.report_unpicked();
         thread.report_tallies();
         if let Some(Ok(files)) = thread.process.files() {
             files.mark_exit();

@@ -17,6 +17,8 @@ static const char *source =
     "    part[i] = tile[get_local_id(0)] + shared[i + 12] + v.y + p.b + !none;\n"
     "    hidden[i] = inner[i] += 1;\n"
     "}\n"
+    "kernel void spin(global volatile int *flag) { while (!*flag) {} }\n"
+    "kernel void alias(global const float *in, global int *out, global float3 *padded) { *out = ((global int *)padded)[3] = -1; }\n"
     "kernel void follow(global ulong *links) { links[1] = 7; }\n";
 
 #define SET(kernel, index, value) OK(clSetKernelArg(kernel, index, sizeof value, &value))
@@ -71,6 +73,19 @@ int main(int argc, char **argv) {
     cl_command_queue queue = clCreateCommandQueue(context, device, 0, NULL);
     if (IS("relax") || IS("gate")) relax(program, argc > 2 ? atoi(argv[2]) : 0, argc > 3 ? atof(argv[3]) : -1, IS("gate"));
     if (IS("mixed")) mixed(program, queue);
+    if (IS("alias")) {
+        cl_kernel kernel = clCreateKernel(program, "alias", NULL);
+        cl_mem both = filled(0, 4, 0), padded = filled(0, 16, 0);
+        SET(kernel, 0, both); SET(kernel, 1, both); SET(kernel, 2, padded);
+        OK(clEnqueueTask(queue, kernel, 0, NULL, NULL) || clFinish(queue));
+    }
+    if (IS("spin")) {
+        volatile int *flag = memset(clSVMAlloc(context, CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER, 4, 0), 0, 4);
+        cl_kernel kernel = clCreateKernel(program, "spin", NULL);
+        OK(clSetKernelArgSVMPointer(kernel, 0, (void *)flag) || clEnqueueTask(queue, kernel, 0, NULL, NULL));
+        *flag = 1;
+        OK(clFinish(queue));
+    }
     if (IS("follow")) {
         void *links = clSVMAlloc(context, CL_MEM_READ_WRITE, 16, 0);
         cl_kernel kernel = clCreateKernel(program, "follow", NULL);

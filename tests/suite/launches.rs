@@ -14,6 +14,11 @@ fn python() -> String {
 fn a_nan_is_traced_to_its_launch() {
     let sandbox = Sandbox::with_both("pipeline");
     sandbox.log_of("-t none --check nan", &["./app", "relax"]).assert_no_false_report();
+    sandbox.log_of("-t none --check nan", &["./app", "alias"]).assert_no_false_report();
+    assert_has(
+        &sandbox.gputrace("run -t none --check nan --kernel relx -- ./app relax").ok().stderr,
+        &["picked no launch"],
+    );
     let words = [
         "NaN first appears after launch 53 (`relax`), in argument 1 (`float* out`), at 17 of 4,096 elements, from index 40",
     ];
@@ -53,6 +58,13 @@ fn the_program_is_unchanged_and_never_waits_behind_a_user_event() {
         assert_eq!(ran.stderr.contains("behind a user event"), scenario == "gate", "{}", ran.stderr);
     }
     assert!(sandbox.list("gate").len() == 90 && sandbox.list("gate")[0] == "0011-relax");
+}
+
+#[test]
+fn a_kernel_that_waits_for_the_host_is_given_up() {
+    let sandbox = Sandbox::with_opencl("pipeline");
+    assert_has(&sandbox.gputrace("run -t errors --capture c -- ./app spin").ok().stderr, &["still busy"]);
+    assert_has(&sandbox.differences("diff c c"), &["never finished"]);
 }
 
 #[test]
@@ -130,7 +142,9 @@ fn diff_finds_the_first_call_source_or_output() {
     record("b", "--hash", "relax");
     assert_has(&sandbox.gputrace("diff a b").ok().stdout, &["no difference", "outputs of 100 launches"]);
     record("plain", "", "relax");
-    assert_has(&sandbox.gputrace("diff a plain").ok().stdout, &["only if both runs had --hash"]);
+    assert_has(&sandbox.gputrace("diff a plain").ok().stdout, &["no output was compared"]);
+    record("gated", "--hash", "gate");
+    assert_has(&sandbox.gputrace("diff gated gated").ok().stdout, &["90 of 100 launches"]);
     record("value", "--hash", "relax 53 9");
     assert_has(&sandbox.differences("diff a value"), &["a call's args.arg_value", "float 4.0", "float 9.0"]);
     sandbox.gputrace("run --record failed --fail clEnqueueNDRangeKernel:-5:3 -- ./app relax").ran();

@@ -39,6 +39,10 @@ fn source(capture: &Capture) -> Option<Vec<u8>> {
 
 /// Prints the outputs that differ. If there are any, it goes on to what may be the reason.
 fn pair_differs(one: &Capture, other: &Capture, matches: &ArgMatches) -> Result<bool> {
+    if let Some(unfinished) = [one, other].into_iter().find(|capture| !capture.has_outputs()) {
+        println!("  the launch in {:?} never finished", unfinished.folder);
+        return Ok(true);
+    }
     let [first, second] = [one, other].map(|capture| &capture.manifest.buffers);
     let (mut differs, mut inputs) = (one.manifest.symbol != other.manifest.symbol, Vec::new());
     // Stray bytes in a struct's padding may pass for a pointer in one run alone.
@@ -46,6 +50,12 @@ fn pair_differs(one: &Capture, other: &Capture, matches: &ArgMatches) -> Result<
         .iter()
         .filter_map(|a| Some((a, second.iter().find(|b| b.before == a.before)?)))
         .filter(|_| one.manifest.symbol == other.manifest.symbol);
+    for (name, own, theirs) in [("A", first, second), ("B", second, first)] {
+        for alone in own.iter().filter(|a| !a.before.contains('+') && theirs.iter().all(|b| b.before != a.before)) {
+            println!("  {} is a buffer in {name} alone", printable(&alone.argument));
+            differs = true;
+        }
+    }
     for (a, b) in pairs {
         if a.bytes != b.bytes && a.address.is_none() {
             println!("  {}: {} bytes -> {}", printable(&a.argument), a.bytes, b.bytes);

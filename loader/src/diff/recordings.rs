@@ -22,8 +22,8 @@ struct Lanes {
     lanes: BTreeMap<usize, Lane>,
     calls: u64,
     launches: u64,
-    /// Whether A has hashes, and B.
-    has_hashes: [bool; 2],
+    /// The launches whose outputs were hashed in both runs.
+    hashed: u64,
 }
 
 /// Where two values first differ, such as `args.size`.
@@ -53,7 +53,7 @@ fn difference(one: &What, other: &What) -> Option<(String, String)> {
         (What::Source(a), What::Source(b)) => first_line([a, b]).map(|lines| ("a source".into(), lines + "\n")),
         (What::Outputs(a), What::Outputs(b)) => {
             let differing =
-                a.iter().filter(|one| b.iter().any(|other| other.argument == one.argument && one.differs_from(other)));
+                a.iter().filter(|one| b.iter().any(|other| other.place == one.place && one.differs_from(other)));
             let lines = String::from_iter(
                 differing.map(|one| printable(format!("  {} differs, in {}", one.buffer, one.argument)) + "\n"),
             );
@@ -67,7 +67,6 @@ fn difference(one: &What, other: &What) -> Option<(String, String)> {
 impl Lanes {
     /// Gives the report, once there is a difference.
     fn add(&mut self, side: usize, step: Step) -> Option<String> {
-        self.has_hashes[side] |= matches!(step.what, What::Outputs(_));
         let lane = self.lanes.entry(step.thread).or_default();
         lane.waiting[side].push_back(step);
         while let [Some(one), Some(other)] = lane.waiting.each_ref().map(VecDeque::front) {
@@ -79,11 +78,12 @@ impl Lanes {
             } else if let Some((what, more)) = difference(&one.what, &other.what) {
                 return Some(report(&what, self.calls, lane, [&one.line, &other.line]) + &more);
             }
+            self.launches += u64::from(one.is_launch);
             match lane.waiting.each_mut().map(VecDeque::pop_front) {
                 [Some(Step { what: What::Call(_), line, .. }), _] => {
                     (self.calls, lane.last_call) = (self.calls + 1, Some(line))
                 }
-                _ => self.launches += u64::from(hashed[0]),
+                _ => self.hashed += u64::from(hashed[0]),
             }
         }
         None
@@ -129,9 +129,12 @@ pub fn differ(paths: &[PathBuf; 2]) -> Result<bool> {
         ends.into_iter().try_for_each(|notes| notes.map(|notes| notes.iter().for_each(say)))?;
     }
     let found = found.or_else(|| lanes.leftover());
-    let outputs = match lanes.has_hashes {
-        [true, true] => format!(" or in the outputs of {} launches", grouped(lanes.launches)),
-        _ => "; outputs are compared only if both runs had --hash".into(),
+    let outputs = match [lanes.hashed, lanes.launches] {
+        [0, _] => "; no output was compared, which takes a finished launch with --hash in both runs".into(),
+        [hashed, all] if hashed == all => format!(" or in the outputs of {} launches", grouped(all)),
+        [hashed, all] => {
+            format!(" or in the outputs of {} of {} launches; the rest were not hashed", grouped(hashed), grouped(all))
+        }
     };
     print!("{}", found.as_ref().unwrap_or(&format!("no difference in {} calls{outputs}\n", grouped(lanes.calls))));
     Ok(found.is_some())

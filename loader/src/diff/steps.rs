@@ -28,6 +28,7 @@ pub struct Step {
     /// The thread's place among all, by process and then by age.
     pub thread: usize,
     pub what: What,
+    pub is_launch: bool,
     /// As `show` prints it.
     pub line: String,
 }
@@ -92,6 +93,9 @@ pub fn for_each(path: &Path, mut visit: impl FnMut(Step) -> Result<()>) -> Resul
             let mut lines = Vec::new();
             logs[process.dictionary].render(entry, process, &mut lines).ok().map(|()| lines)
         };
+        let functions = &recording.dictionaries[process.dictionary].1.functions;
+        let function = if let Body::Call(call) = entry.body { functions.get(usize::from(call.function)) } else { None };
+        let is_launch = function.is_some_and(|function| function.classes.iter().any(|class| class == "launch"));
         let what = match entry.body {
             Body::Call(_) if is_step(&recording, process, entry) => {
                 let mut call = render(&jsons).and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
@@ -103,6 +107,7 @@ pub fn for_each(path: &Path, mut visit: impl FnMut(Step) -> Result<()>) -> Resul
                     let what = What::Source(process.blob(source.id).unwrap_or_default().into());
                     return visit(Step {
                         thread: *thread,
+                        is_launch,
                         what,
                         line: crate::printable(format!("the source of {}", source.object)),
                     });
@@ -114,7 +119,7 @@ pub fn for_each(path: &Path, mut visit: impl FnMut(Step) -> Result<()>) -> Resul
         };
         let lines = render(&texts).unwrap_or("(a damaged record)".into());
         let line = String::from_utf8_lossy(&lines).lines().next().unwrap_or_default().into();
-        visit(Step { thread: *thread, what, line })
+        visit(Step { thread: *thread, is_launch, what, line })
     })?;
     Ok([recording.notes, notes].concat())
 }

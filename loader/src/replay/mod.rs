@@ -70,6 +70,9 @@ pub fn replay(matches: &ArgMatches) -> Result<i32> {
     let capture = Capture::open(matches.get_one::<PathBuf>("capture").context("no capture")?)?;
     let (manifest, device) = (&capture.manifest, matches.get_one::<String>("device").map(String::as_str));
     manifest.left_out.iter().for_each(|gap| say(printable(format!("note: {gap}"))));
+    if !capture.has_outputs() {
+        say("note: the captured launch never finished, so it has no output to compare with, and may crash here too");
+    }
     let inputs =
         manifest.buffers.iter().map(|buffer| capture.content(buffer, &buffer.before)).collect::<Result<Vec<_>>>()?;
     let mut target = match &manifest.run {
@@ -86,12 +89,11 @@ pub fn replay(matches: &ArgMatches) -> Result<i32> {
         printable(format!("`{}` took {time:.1?} on {}, at best of {RUNS} runs", capture.name(), target.device()))
     );
 
+    if !capture.has_outputs() {
+        return Ok(1);
+    }
     let mut differs = false;
     for (at, (buffer, mut found)) in manifest.buffers.iter().zip(inputs).enumerate() {
-        if !capture.folder.join(&buffer.after).exists() {
-            println!("the captured launch never finished, so there is no output to compare with");
-            return Ok(1);
-        }
         target.read(at, &mut found)?;
         differs |= compare(buffer, "", &capture.content(buffer, &buffer.after)?, &found, matches);
     }

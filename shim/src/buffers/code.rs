@@ -1,5 +1,6 @@
 //! What a replay needs besides the arguments: the kernel's code, and the launch's sizes.
 
+use super::read::CL_QUEUE_DEVICE;
 use super::regions::sizes;
 use crate::capture::Capture;
 use crate::driver::{Driver, function, ok, text_of, words_of};
@@ -11,7 +12,6 @@ use gputrace_trace::image::{self, Format, until_nul};
 use gputrace_trace::recording::BlobId;
 use std::sync::Arc;
 
-const CL_QUEUE_DEVICE: u32 = 0x1091;
 const CL_DEVICE_NAME: u32 = 0x102b;
 const CL_KERNEL_PROGRAM: u32 = 0x1194;
 const CL_PROGRAM_SOURCE: u32 = 0x1164;

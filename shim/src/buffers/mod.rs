@@ -28,7 +28,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 pub struct Buffers {
     /// Whether an infinity has been reported, and a NaN.
     has_reported: [AtomicBool; 2],
-    /// The CUDA streams that did not finish in time.
+    /// The streams that did not finish in time.
     stuck: Shared<Vec<u64>>,
     store: Shared<save::Store>,
 }
@@ -66,6 +66,10 @@ impl Inspection {
                     hashes.then(|| look.digest.add(piece));
                     float.inspect(|&element| look.spots.add(element, piece));
                 })?;
+            }
+            let ty = self.kernel.signature().params[region.argument].0.ty.as_ref();
+            if !self.reader.is_cuda && ty.is_some_and(|ty| ty.ends_with("3*")) {
+                look.spots.drop_padding();
             }
             Ok(look)
         };
@@ -109,8 +113,9 @@ impl Thread {
         number: u64,
         [checks, saves]: [bool; 2],
     ) -> Result<Inspection, String> {
-        let (signature, reader) = (kernel.signature(), Reader::new(capture, flight));
-        self.wait_before(capture, flight, signature.short_name())?;
+        let signature = kernel.signature();
+        self.wait_for_work(capture, flight, signature.short_name())?;
+        let reader = Reader::new(capture, flight).ok_or("no queue can be made to read them")?;
         let given = regions::find(capture, kernel)?;
         let written = checks.then(|| types::written_by_pytorch(signature)).flatten();
         let element = |region: &Region| written.or(region.buffer.element);
@@ -144,7 +149,7 @@ impl Thread {
             return;
         }
         let saving = inspection.saving.take();
-        let waited = self.wait_after(capture, flight);
+        let waited = self.wait_for_work(capture, flight, inspection.name());
         let after =
             match waited.and_then(|()| self.beside_captures(capture, || inspection.look(hashes || saving.is_some()))) {
                 Ok(after) => after,
@@ -155,9 +160,8 @@ impl Thread {
         }
         if hashes {
             let looks = inspection.given.regions.iter().zip(inspection.before.iter().zip(&after));
-            let buffers = looks.map(|(Region { buffer, .. }, (before, after))| {
-                after.digest.since(&before.digest, buffer.argument.clone(), buffer.object.clone(), buffer.bytes)
-            });
+            let buffers =
+                looks.map(|(Region { buffer, .. }, (before, after))| after.digest.since(&before.digest, buffer));
             let (launch, kernel) = (inspection.number, inspection.name().into());
             self.event(&Event::Hashes { launch, kernel, buffers: buffers.collect() }, &[]);
         }

@@ -1,4 +1,5 @@
-//! Reads a buffer's content through the launch's own stream, which is idle.
+//! Reads a buffer's content through the launch's stream, which is idle. OpenCL gets a queue of its own, in
+//! which no other thread can put work that waits.
 
 use super::regions::Region;
 use crate::capture::Capture;
@@ -9,6 +10,8 @@ use gputrace_api::Library;
 /// Small enough to stay in the processor's cache while it is looked at.
 const PIECE: u64 = 1 << 20;
 
+const CL_QUEUE_CONTEXT: u32 = 0x1090;
+pub const CL_QUEUE_DEVICE: u32 = 0x1091;
 const CL_MEM_FLAGS: u32 = 0x1101;
 const CL_MEM_CONTEXT: u32 = 0x1106;
 const CL_MAP_READ: u64 = 1;
@@ -22,14 +25,27 @@ type Visit<'a> = &'a mut dyn FnMut(&[u8]);
 pub struct Reader {
     driver: Driver,
     stream: u64,
-    is_cuda: bool,
+    pub is_cuda: bool,
     piece: Vec<u8>,
 }
 
+impl Drop for Reader {
+    fn drop(&mut self) {
+        if !self.is_cuda {
+            function!(self.driver, "clReleaseCommandQueue", (queue: u64)).map(|release| release(self.stream));
+        }
+    }
+}
+
 impl Reader {
-    pub fn new(capture: &Capture, flight: &Flight) -> Reader {
-        let is_cuda = capture.plan.function.library == Library::Cuda;
-        Reader { driver: Driver(capture.target), stream: flight.stream, is_cuda, piece: Vec::new() }
+    pub fn new(capture: &Capture, flight: &Flight) -> Option<Reader> {
+        let (driver, is_cuda) = (Driver(capture.target), capture.plan.function.library == Library::Cuda);
+        let own_queue = || {
+            let ask = |key| words_of(driver.info("clGetCommandQueueInfo", flight.stream, key)?).pop();
+            let create = function!(driver, "clCreateCommandQueue", (context: u64, device: u64, properties: u64, status: u64) -> u64)?;
+            Some(create(ask(CL_QUEUE_CONTEXT)?, ask(CL_QUEUE_DEVICE)?, 0, 0)).filter(|&queue| queue != 0)
+        };
+        Some(Reader { driver, stream: if is_cuda { flight.stream } else { own_queue()? }, is_cuda, piece: Vec::new() })
     }
 
     /// Gives the content in pieces, in order.
@@ -76,7 +92,7 @@ impl Reader {
             Some(image) => from_image(queue, *raw, copy, &[0; 3], &image.size, 0, 0, 0, 0),
             None => from_buffer(queue, *raw, copy, 0, 0, buffer.bytes, 0, 0, 0),
         };
-        let result = ok(status).and(self.finish()).and_then(|()| self.map(copy, buffer.bytes, visit));
+        let result = ok(status).and_then(|()| self.map(copy, buffer.bytes, visit));
         release(copy);
         result
     }
@@ -92,11 +108,7 @@ impl Reader {
             Some(map(self.stream, buffer, 1, CL_MAP_READ, 0, bytes, 0, 0, 0, 0)).filter(|start| !start.is_null())?;
         // SAFETY: the driver has mapped that much.
         unsafe { std::slice::from_raw_parts(start, bytes as usize) }.chunks(PIECE as usize).for_each(visit);
-        ok(unmap(self.stream, buffer, start, 0, 0, 0)).and(self.finish())
-    }
-
-    /// The queue may be out of order.
-    fn finish(&self) -> Option<()> {
+        ok(unmap(self.stream, buffer, start, 0, 0, 0))?;
         ok(function!(self.driver, "clFinish", (queue: u64))?(self.stream))
     }
 }

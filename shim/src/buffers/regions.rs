@@ -91,15 +91,23 @@ impl Finder {
             .map(|answer| unsigned(&answer, answer.len()))
     }
 
-    fn known(&self, raw: u64) -> Option<usize> {
-        self.given.regions.iter().position(|region| region.raw == raw)
+    fn element(&self, index: usize) -> Option<Element> {
+        self.kernel.signature().params[index].0.ty.as_deref().and_then(types::pointee)
+    }
+
+    /// Memory that two arguments take for different types has none.
+    fn known(&mut self, index: usize, raw: u64) -> Option<usize> {
+        let (at, element) = (self.given.regions.iter().position(|region| region.raw == raw)?, self.element(index));
+        let buffer = &mut self.given.regions[at].buffer;
+        buffer.element.take_if(|known| buffer.image.is_none() && element != Some(*known));
+        Some(at)
     }
 
     /// `within` is the offset in a struct.
     fn add(&mut self, index: usize, within: Option<u32>, raw: u64, object: String) -> &mut Buffer {
         let (place, stem) = within.map(|at| (format!(" at byte {at}"), format!("+{at}"))).unwrap_or_default();
         let [before, after] = ["before", "after"].map(|when| format!("arg{index}{stem}.{when}.npy"));
-        let element = self.kernel.signature().params[index].0.ty.as_deref().and_then(types::pointee);
+        let element = self.element(index);
         let argument = argument(self.kernel, index) + &place;
         let buffer = Buffer { argument, object, element, bytes: 0, address: None, image: None, before, after };
         &mut self.given.regions.push_mut(Region { argument: index, raw, buffer }).buffer
@@ -107,12 +115,12 @@ impl Finder {
 
     fn pointer(&mut self, index: usize, within: Option<u32>, address: u64) -> Option<usize> {
         let pointer = addresses::find_alive(address)?;
-        self.known(address).or_else(|| {
+        self.known(index, address).or_else(|| {
             let end = self.end_of(address, &pointer.slot.object()).filter(|&end| end > address)?;
             let offset = if pointer.offset == 0 { String::new() } else { format!("+{}", pointer.offset) };
             let buffer = self.add(index, within, address, objects::name(pointer.name()) + &offset);
             (buffer.address, buffer.bytes) = (Some(address), end - address);
-            self.known(address)
+            self.known(index, address)
         })
     }
 
@@ -170,7 +178,7 @@ impl Finder {
             Set::Size(bytes) => Value::Local { bytes },
             Set::Address(address) => Value::Buffer { buffer: self.pointer(index, None, address)? },
             Set::Buffer(object) => {
-                Value::Buffer { buffer: self.known(object.raw).or_else(|| self.memory_object(index, &object))? }
+                Value::Buffer { buffer: self.known(index, object.raw).or_else(|| self.memory_object(index, &object))? }
             }
             Set::Bytes(bytes) => {
                 let raw = (bytes.len() == 8).then(|| unsigned(&bytes, 8));
@@ -215,7 +223,7 @@ impl Finder {
         let buffer = self.add(index, None, raw, objects::name(object.name));
         (buffer.bytes, buffer.image) = (bytes, image);
         buffer.element = image.map_or(buffer.element, |image| channel(image.data_type));
-        self.known(raw)
+        self.known(index, raw)
     }
 }
 

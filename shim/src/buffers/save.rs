@@ -50,15 +50,13 @@ fn header(buffer: &Buffer) -> Vec<u8> {
 }
 
 impl Thread {
-    /// Counts a launch, if it is to be captured.
     pub(super) fn has_room_to_capture(&mut self) -> bool {
-        let mut store = self.process.buffers.store.lock();
+        let store = self.process.buffers.store.lock();
         if self.settings().capture.is_none() || store.has_failed {
             return false;
         }
-        store.launches += 1;
         let has_room =
-            self.settings().launches.is_some() || (store.launches <= MOST_LAUNCHES && store.bytes < MOST_BYTES);
+            self.settings().launches.is_some() || (store.launches < MOST_LAUNCHES && store.bytes < MOST_BYTES);
         drop(store);
         if !has_room {
             self.notice(format!("--capture stops at {MOST_LAUNCHES} launches or 2 GiB, and leaves out the rest: ask for those with --launches"));
@@ -111,6 +109,7 @@ impl Thread {
 
     pub(super) fn save_before(&mut self, capture: &Capture, inspection: &mut Inspection) -> Option<Saving> {
         let parent = self.settings().capture.as_ref()?;
+        self.process.buffers.store.lock().launches += 1;
         let name =
             String::from_iter(inspection.name().chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(64));
         let folder = files::new_folder(parent, &format!("{:04}-{name}", inspection.number));

@@ -1,60 +1,83 @@
 //! Waits until a launch's buffers can be read, unless that would harm the program.
 
 use crate::capture::Capture;
-use crate::driver::{Driver, function};
+use crate::capture::memory::Memory;
+use crate::driver::{Driver, function, ok, words_of};
 use crate::pending::Flight;
 use crate::thread::Thread;
 use gputrace_api::Library;
 use std::time::{Duration, Instant};
 
 const CUDA_ERROR_NOT_READY: i32 = 600;
-/// CUDA cannot tell whether a stream waits for something that this thread has yet to do.
+const CL_EVENT_COMMAND_QUEUE: u32 = 0x11d0;
+const CL_EVENT_COMMAND_EXECUTION_STATUS: u32 = 0x11d3;
+/// No driver can tell whether a kernel waits for something that this thread has yet to do.
 const PATIENCE: Duration = Duration::from_secs(10);
 const SPIN: Duration = Duration::from_millis(1);
 
+/// `ask` gives a status once there is one.
+fn poll(patience: Duration, ask: impl Fn() -> Option<i32>) -> Option<i32> {
+    let start = Instant::now();
+    loop {
+        match (ask(), start.elapsed()) {
+            (None, waited) if waited < SPIN.min(patience) => std::thread::yield_now(),
+            (None, waited) if waited < patience => std::thread::sleep(waited / 20),
+            (status, _) => return status,
+        }
+    }
+}
+
+/// The worst status of the `listed` events and of all that is in the queue. The outer `None` is a refusal.
+fn settle_opencl(driver: Driver, queue: u64, listed: &[u64], patience: Duration) -> Option<Option<i32>> {
+    let mark = function!(driver, "clEnqueueMarkerWithWaitList", (queue: u64, count: u32, list: u64, event: &mut u64))?;
+    let get = function!(driver, "clGetEventInfo", (event: u64, key: u32, size: usize, value: &mut i32, size_ret: u64))?;
+    let (flush, release) =
+        (function!(driver, "clFlush", (queue: u64))?, function!(driver, "clReleaseEvent", (event: u64))?);
+    let queues =
+        listed.iter().map(|&event| words_of(driver.info("clGetEventInfo", event, CL_EVENT_COMMAND_QUEUE)?).pop());
+    let (queues, mut marker) = (queues.collect::<Option<Vec<_>>>()?, 0);
+    ok(mark(queue, 0, 0, &mut marker))?;
+    queues.into_iter().chain([queue]).filter(|&queue| queue != 0).for_each(|queue| _ = flush(queue));
+    // Above zero, an event is still under way.
+    let status = |&event: &u64| {
+        let mut status = -1;
+        get(event, CL_EVENT_COMMAND_EXECUTION_STATUS, 4, &mut status, 0);
+        Some(status).filter(|&status| status <= 0)
+    };
+    let worst =
+        poll(patience, || listed.iter().chain([&marker]).try_fold(0, |worst, event| Some(status(event)?.min(worst))));
+    release(marker);
+    Some(worst)
+}
+
 impl Thread {
-    pub(super) fn wait_before(&mut self, capture: &Capture, flight: &Flight, kernel: &str) -> Result<(), String> {
+    /// For all that is in the launch's stream or its wait list.
+    pub(super) fn wait_for_work(&mut self, capture: &Capture, flight: &Flight, kernel: &str) -> Result<(), String> {
         if kernel.starts_with("nccl") {
             return Err("it waits for other GPUs, so waiting for it could deadlock".into());
         }
-        // A wait list is OpenCL's alone.
-        let (count, list) = (capture.arg("num_events_in_wait_list") as u32, capture.arg("event_wait_list"));
-        if count > 0 && self.obstacle(capture, flight).is_none() {
-            let wait = function!(self.remembered(Driver(capture.target)), "clWaitForEvents", (count: u32, list: u64));
-            if list == 0 || wait.is_none_or(|wait| wait(count, list) != 0) {
-                return Err("its wait list has a bad or failed event".into());
-            }
-        }
-        self.wait_after(capture, flight)
-    }
-
-    pub(super) fn wait_after(&mut self, capture: &Capture, flight: &Flight) -> Result<(), String> {
         self.obstacle(capture, flight).map_or(Ok(()), |obstacle| Err(format!("no wait is made {obstacle}")))?;
-        let (is_cuda, stream) = (capture.plan.function.library == Library::Cuda, flight.stream);
-        let name = if is_cuda { "cuStreamQuery" } else { "clFinish" };
-        let ask =
-            function!(self.remembered(Driver(capture.target)), name, (stream: u64)).ok_or("the driver cannot wait")?;
-        let (stuck, start) = (&self.process.buffers.stuck, Instant::now());
+        let (driver, stream, stuck) = (Driver(capture.target), flight.stream, &self.process.buffers.stuck);
         let patience = if stuck.lock().contains(&stream) { Duration::ZERO } else { PATIENCE };
-        let code = self.beside_captures(capture, || {
-            loop {
-                match (ask(stream), start.elapsed()) {
-                    (CUDA_ERROR_NOT_READY, waited) if waited < patience => {
-                        std::thread::sleep(waited.saturating_sub(SPIN) / 20)
-                    }
-                    (code, _) => return code,
-                }
-            }
-        });
+        let status = if capture.plan.function.library == Library::Cuda {
+            let ask = function!(self.remembered(driver), "cuStreamQuery", (stream: u64));
+            let ready = |code| Some(code).filter(|&code| code != CUDA_ERROR_NOT_READY);
+            ask.map(|ask| self.beside_captures(capture, || poll(patience, || ready(ask(stream)))))
+        } else {
+            let listed = Memory::CHECKED.words(capture.arg("event_wait_list"), capture.arg("num_events_in_wait_list"));
+            let is_alive =
+                |&event: &u64| self.process.tracer.handles.find_alive(self.process.tracer.kinds.event, event).is_some();
+            listed.iter().all(is_alive).then(|| settle_opencl(driver, stream, &listed, patience)).flatten()
+        };
         let mut stuck = stuck.lock();
         stuck.retain(|&other| other != stream);
-        match code {
-            0 => Ok(()),
-            CUDA_ERROR_NOT_READY => {
+        match status.ok_or("its stream or its wait list is not valid")? {
+            Some(0) => Ok(()),
+            Some(code) => Err(format!("the wait for it gave {}", capture.plan.status_name(code))),
+            None => {
                 stuck.push(stream);
                 Err(format!("its stream was still busy after {PATIENCE:?}, and may be waiting for the program"))
             }
-            _ => Err(format!("the wait for it gave {}", capture.plan.status_name(code))),
         }
     }
 }

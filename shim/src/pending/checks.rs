@@ -206,6 +206,18 @@ impl Thread {
         settings.launches.as_ref().is_none_or(|range| range.contains(&number)).then_some(number)
     }
 
+    /// At exit, so that a mistyped name does not pass for a clean check.
+    pub fn report_unpicked(&mut self) {
+        let (settings, picked) = (self.settings(), self.process.pending.checks.picked.load(Relaxed));
+        let first = settings.launches.as_ref().map_or(u64::from(!settings.kernels.is_empty()), |range| *range.start());
+        if (settings.checks.sync || settings.reads_buffers())
+            && picked < first
+            && self.process.owners().next().is_some()
+        {
+            self.notice(format!("--kernel and --launches have picked no launch; {picked} had a matching kernel"));
+        }
+    }
+
     /// Why a wait for a launch's stream would harm the program.
     pub fn obstacle(&mut self, capture: &Capture, flight: &Flight) -> Option<&'static str> {
         let pending = &self.process.pending;

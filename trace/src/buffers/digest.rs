@@ -1,6 +1,7 @@
 //! Hashes that tell what a launch has written, without a copy of what was there.
 
 use super::BLOCK;
+use super::manifest::Buffer;
 use serde::{Deserialize, Serialize};
 use std::hash::Hasher;
 use twox_hash::XxHash3_64;
@@ -13,6 +14,8 @@ pub struct Digest(Vec<[u8; 8]>);
 /// it has overwritten. So two outputs differ only if both hashes do.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Output {
+    /// Such as `arg1` or `arg0+8`, whatever the driver knows of names.
+    pub place: String,
     /// Such as ``argument 1 (`float* out`)``.
     pub argument: String,
     pub buffer: String,
@@ -32,7 +35,8 @@ impl Digest {
         XxHash3_64::oneshot(self.0.as_flattened())
     }
 
-    pub fn since(&self, before: &Digest, argument: String, buffer: String, bytes: u64) -> Output {
+    pub fn since(&self, before: &Digest, buffer: &Buffer) -> Output {
+        let (place, bytes) = (buffer.before.split('.').next().unwrap_or_default().into(), buffer.bytes);
         let (mut changes, mut changed_bytes) = (XxHash3_64::new(), 0);
         for (at, (block, _)) in
             (0..).step_by(BLOCK).zip(self.0.iter().zip(&before.0)).filter(|(_, (new, old))| new != old)
@@ -41,7 +45,15 @@ impl Digest {
             changed_bytes += (bytes - at).min(BLOCK as u64);
         }
         let [hash, changed_hash] = [self.whole(), changes.finish()].map(|hash| format!("{hash:016x}"));
-        Output { argument, buffer, bytes, hash, changed_bytes, changed_hash }
+        Output {
+            place,
+            argument: buffer.argument.clone(),
+            buffer: buffer.object.clone(),
+            bytes,
+            hash,
+            changed_bytes,
+            changed_hash,
+        }
     }
 }
 
@@ -59,7 +71,7 @@ fn only_what_a_launch_writes_tells_two_runs_apart() {
             blocks.iter().for_each(|&byte| digest.add(&[byte; BLOCK]));
             digest
         });
-        after.since(&before, String::new(), String::new(), 2 * BLOCK as u64)
+        after.since(&before, &Buffer { bytes: 2 * BLOCK as u64, ..Buffer::default() })
     };
     let first = run([0, 0], [1, 0]);
     assert_eq!(first.changed_bytes, BLOCK as u64);

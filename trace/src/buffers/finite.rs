@@ -22,6 +22,12 @@ struct Block {
     infinities: Marks,
 }
 
+impl Block {
+    fn has_any(&self) -> bool {
+        [self.nans, self.infinities] != [[0; WORDS]; 2]
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct Added {
     pub count: u64,
@@ -60,7 +66,15 @@ impl Spots {
             block.nans[index / 64] |= u64::from(value.is_nan()) << (index % 64);
             block.infinities[index / 64] |= u64::from(value.is_infinite()) << (index % 64);
         }
-        self.blocks.extend(Some(block).filter(|block| [block.nans, block.infinities] != [[0; WORDS]; 2]));
+        self.blocks.extend(Some(block).filter(Block::has_any));
+    }
+
+    /// OpenCL pads a vector of three to four.
+    pub fn drop_padding(&mut self) {
+        self.blocks.retain_mut(|block| {
+            block.nans.iter_mut().chain(&mut block.infinities).for_each(|bits| *bits &= 0x7777_7777_7777_7777);
+            block.has_any()
+        });
     }
 
     pub fn is_finite(&self) -> bool {

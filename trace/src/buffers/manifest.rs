@@ -96,7 +96,7 @@ pub enum Value {
     Unknown,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Buffer {
     /// The first that points to it.
     pub argument: String,

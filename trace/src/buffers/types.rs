@@ -7,6 +7,8 @@ use crate::kernel::{Scalar, Signature, base_name, template_arguments};
 const ARRAYS: [&str; 4] = ["CArray", "TensorInfo", "GenericPackedTensorAccessor", "PackedTensorAccessor"];
 /// PyTorch's kernels of these kinds take one type and give another.
 const CONVERSIONS: [&str; 3] = ["copy", "cast_", "quant"];
+/// These give `bool`.
+const PREDICATES: [&str; 5] = ["Compare", "logical_", "signbit", "isposinf", "isneginf"];
 
 /// Of a number, a vector or a complex number.
 fn named(ty: &str) -> Option<Element> {
@@ -33,7 +35,6 @@ pub fn pointee(ty: &str) -> Option<Element> {
 }
 
 /// PyTorch's elementwise kernels take untyped pointers, and a functor whose name tells what they write.
-/// That may also be `bool`, whose bytes make no NaN in any type.
 pub fn written_by_pytorch(signature: &Signature) -> Option<Element> {
     let (name, arguments) = (&signature.name, template_arguments(&signature.name));
     let functor = match signature.short_name() {
@@ -45,6 +46,8 @@ pub fn written_by_pytorch(signature: &Signature) -> Option<Element> {
     };
     if CONVERSIONS.iter().any(|word| functor.contains(word)) {
         return None;
+    } else if PREDICATES.iter().any(|word| functor.contains(word)) {
+        return Some(Element::Uint8);
     } else if functor.ends_with('}') {
         let (params, _) = functor.rsplit_once("{lambda(")?.1.split_once(')')?;
         let mut types = params.split(", ").filter(|ty| *ty != "bool").map(named);
@@ -90,5 +93,6 @@ fn a_functor_gives_its_result_and_not_its_arithmetic() {
     assert_eq!(written("AUnaryFunctor<c10::Half, c10::Half, c10::Half, MulFunctor<float> >"), Some(Element::Float16));
     assert_eq!(written(&lambda("where_kernel_impl", "bool, long, long")), Some(Element::Int64));
     assert_eq!(written(&lambda("bfloat16tofloat32_copy_kernel_cuda", "c10::BFloat16")), None);
+    assert_eq!(written(&lambda("signbit_kernel_cuda", "float")), Some(Element::Uint8));
     assert_eq!(written(&lambda("ldexp_kernel", "float, int")), None);
 }
