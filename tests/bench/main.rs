@@ -45,7 +45,7 @@ const OPENCL: &[Case] = &[
 const BUFFERS: &[Case] = &[
     case("a launch on 4 KiB", "./app touch-4", 1, 2000),
     case("a launch on 1 MiB", "./app touch-1024", 1, 200),
-    case("a launch on 256 MiB", "./app touch-262144", 1, 3),
+    case("a launch on 256 MiB", "./app touch-262144", 1, 5),
 ];
 
 const CUDA: &[Case] = &[

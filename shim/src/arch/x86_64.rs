@@ -25,6 +25,16 @@ pub fn ticks() -> Ticks {
     Ticks(unsafe { std::arch::x86_64::_rdtsc() })
 }
 
+/// Asks for the memory a page past `bytes`: the processor's own guesses stop at each page's end.
+#[inline]
+pub fn prefetch_after(bytes: &[u8]) {
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    for line in bytes.chunks(64) {
+        // SAFETY: it is a hint, which never faults.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().wrapping_add(4096).cast()) }
+    }
+}
+
 /// The caller's stack arguments follow it.
 #[repr(C)]
 pub struct Frame {

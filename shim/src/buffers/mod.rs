@@ -14,7 +14,7 @@ use crate::stacks::Depth;
 use crate::thread::Thread;
 use gputrace_trace::buffers::digest::Digest;
 use gputrace_trace::buffers::finite::Spots;
-use gputrace_trace::buffers::{Element, types};
+use gputrace_trace::buffers::{BLOCK, Element, types};
 use gputrace_trace::event::Event;
 use gputrace_trace::explain::numbers::{NotFinite, not_finite};
 use gputrace_trace::explain::{Finding, Invocation, listed};
@@ -63,8 +63,11 @@ impl Inspection {
             let mut look = Look::default();
             if hashes || float.is_some() {
                 self.reader.visit(region, &mut |piece| {
-                    hashes.then(|| look.digest.add(piece));
-                    float.inspect(|&element| look.spots.add(element, piece));
+                    for blocks in piece.chunks(2 * BLOCK) {
+                        crate::arch::prefetch_after(blocks);
+                        hashes.then(|| look.digest.add(blocks));
+                        float.inspect(|&element| look.spots.add(element, blocks));
+                    }
                 })?;
             }
             let ty = self.kernel.signature().params[region.argument].0.ty.as_ref();

@@ -57,7 +57,9 @@ impl Spots {
             self.mark(element, at, block);
         }
         self.seen += piece.len() as u64;
-        self.mark(element, self.seen - rest.len() as u64, rest);
+        if !rest.is_empty() {
+            self.mark(element, self.seen - rest.len() as u64, rest);
+        }
     }
 
     fn mark(&mut self, element: Element, at: u64, bytes: &[u8]) {
