@@ -123,6 +123,8 @@ fn commands(sandbox: &Sandbox) {
                 f64::from(calls) / time / 1e6
             );
         }
+        let time = seconds(sandbox, "\"$GPUTRACE\" diff out out");
+        println!("diff, {calls} calls in each: {time:.3} s");
     }
     let starts = |prefix| {
         seconds(sandbox, &format!("L=$(\"$GPUTRACE\" lib); for i in {{1..500}}; do {prefix} /bin/true; done")) * 2.0

@@ -11,7 +11,7 @@ if scenario == "cupy":
     print((cupy.arange(5000, dtype="float32") * 3).get()[-1])
     sys.exit()
 
-import torch  # noqa: E402
+import torch
 
 torch.manual_seed(0)
 

@@ -64,7 +64,7 @@ fn the_program_is_unchanged_and_never_waits_behind_a_user_event() {
 fn a_kernel_that_waits_for_the_host_is_given_up() {
     let sandbox = Sandbox::with_opencl("pipeline");
     assert_has(&sandbox.gputrace("run -t errors --capture c -- ./app spin").ok().stderr, &["still busy"]);
-    assert_has(&sandbox.differences("diff c c"), &["never finished"]);
+    assert_has(&sandbox.gputrace("diff c c").ok().stdout, &["never finished"]);
 }
 
 #[test]

@@ -39,9 +39,10 @@ fn source(capture: &Capture) -> Option<Vec<u8>> {
 
 /// Prints the outputs that differ. If there are any, it goes on to what may be the reason.
 fn pair_differs(one: &Capture, other: &Capture, matches: &ArgMatches) -> Result<bool> {
-    if let Some(unfinished) = [one, other].into_iter().find(|capture| !capture.has_outputs()) {
-        println!("  the launch in {:?} never finished", unfinished.folder);
-        return Ok(true);
+    let unfinished = Vec::from_iter([one, other].into_iter().filter(|capture| !capture.has_outputs()));
+    if !unfinished.is_empty() {
+        unfinished.iter().for_each(|capture| println!("  the launch in {:?} failed or never finished", capture.folder));
+        return Ok(unfinished.len() == 1);
     }
     let [first, second] = [one, other].map(|capture| &capture.manifest.buffers);
     let (mut differs, mut inputs) = (one.manifest.symbol != other.manifest.symbol, Vec::new());
@@ -62,24 +63,30 @@ fn pair_differs(one: &Capture, other: &Capture, matches: &ArgMatches) -> Result<
             differs = true;
             continue;
         }
-        let read = |names: [&str; 2]| -> Result<_> {
+        let read = move |names: [&str; 2]| -> Result<_> {
             let mut contents = [one.content(a, names[0])?, other.content(b, names[1])?];
             contents.iter_mut().for_each(|content| content.truncate(a.bytes.min(b.bytes) as usize));
             Ok(contents)
         };
-        let (before, after) = (read([&a.before, &b.before])?, read([&a.after, &b.after])?);
+        inputs.push((a, read));
+        let [expected, mut found] = read([&a.after, &b.after])?;
+        if expected == found {
+            continue;
+        }
         // What neither launch has changed is no output, and may never have been set.
-        let [expected, mut found] = after;
+        let before = read([&a.before, &b.before])?;
         let size = a.element.map_or(1, |element| element.size());
         let elements =
             expected.chunks(size).zip(found.chunks_mut(size)).zip(before[0].chunks(size).zip(before[1].chunks(size)));
         let untouched = elements.filter(|((expected, found), (was, too))| expected == was && found == too);
         untouched.for_each(|((expected, found), _)| found.copy_from_slice(expected));
         differs |= compare(a, ", after", &expected, &found, matches);
-        inputs.push((a, before));
     }
     if differs {
-        inputs.iter().for_each(|(buffer, [expected, found])| _ = compare(buffer, ", before", expected, found, matches));
+        for (buffer, read) in inputs {
+            let [expected, found] = read([&buffer.before; 2].map(String::as_str))?;
+            compare(buffer, ", before", &expected, &found, matches);
+        }
         for ((label, a), (_, b)) in settings(one).into_iter().zip(settings(other)).filter(|(a, b)| a != b) {
             println!("  {}", printable(format!("{label}: {a} -> {b}")));
         }

@@ -7,8 +7,10 @@ use anyhow::{Result, anyhow};
 use gputrace_trace::explain::grouped;
 use serde_json::Value;
 use std::collections::{BTreeMap, VecDeque};
-use std::path::PathBuf;
-use std::sync::mpsc::sync_channel;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{SyncSender, sync_channel};
+
+const BATCH: usize = 4096;
 
 /// The steps of one thread that wait for their twins, in A and in B, and the last call that agreed.
 #[derive(Default)]
@@ -44,11 +46,14 @@ fn path_to_difference(one: &Value, other: &Value) -> Vec<String> {
 fn difference(one: &What, other: &What) -> Option<(String, String)> {
     match (one, other) {
         (What::Call(a), What::Call(b)) if a == b => None,
-        (What::Call(a), What::Call(b)) if a["function"] == b["function"] && a["result"] != b["result"] => {
-            Some(("a result".into(), String::new()))
-        }
-        (What::Call(a), What::Call(b)) if a["function"] == b["function"] => {
-            Some((format!("a call's {}", printable(path_to_difference(a, b).join("."))), String::new()))
+        (What::Call(a), What::Call(b)) => {
+            let [a, b]: [Value; 2] = [a, b].map(|json| serde_json::from_str(json).unwrap_or_default());
+            let what = match ["function", "result"].map(|key| a[key] == b[key]) {
+                [false, _] => "a call".into(),
+                [_, false] => "a result".into(),
+                _ => format!("a call's {}", printable(path_to_difference(&a, &b).join("."))),
+            };
+            Some((what, String::new()))
         }
         (What::Source(a), What::Source(b)) => first_line([a, b]).map(|lines| ("a source".into(), lines + "\n")),
         (What::Outputs(a), What::Outputs(b)) => {
@@ -107,22 +112,27 @@ fn report(what: &str, calls: u64, lane: &Lane, [one, other]: [&str; 2]) -> Strin
     )
 }
 
+/// In batches, as waking the other thread for each step costs more than the step.
+fn send_steps(path: &Path, sender: &SyncSender<Vec<Step>>) -> Result<Vec<String>> {
+    let (mut batch, send) = (Vec::new(), |batch| sender.send(batch).map_err(|_| anyhow!("no more is needed")));
+    let notes = steps::for_each(path, |step| {
+        batch.push(step);
+        if batch.len() < BATCH { Ok(()) } else { send(std::mem::take(&mut batch)) }
+    })?;
+    send(batch).map(|()| notes)
+}
+
 pub fn differ(paths: &[PathBuf; 2]) -> Result<bool> {
     let mut lanes = Lanes::default();
     let (found, ends) = std::thread::scope(|scope| {
         let readers = paths.each_ref().map(|path| {
-            let (sender, steps) = sync_channel(1024);
-            (
-                steps,
-                scope.spawn(move || {
-                    steps::for_each(path, |step| sender.send(step).map_err(|_| anyhow!("it is not needed")))
-                }),
-            )
+            let (sender, batches) = sync_channel(4);
+            (batches, scope.spawn(move || send_steps(path, &sender)))
         });
         let pairs = std::iter::repeat_with(|| readers.each_ref().map(|reader| reader.0.recv().ok()));
-        let steps =
+        let mut batches =
             pairs.take_while(|pair| pair.iter().any(Option::is_some)).flat_map(|pair| pair.into_iter().enumerate());
-        let found = steps.filter_map(|(side, step)| lanes.add(side, step?)).next();
+        let found = batches.find_map(|(side, batch)| batch?.into_iter().find_map(|step| lanes.add(side, step)));
         (found, readers.map(|reader| reader.1).map(|thread| thread.join().expect("a reader does not panic")))
     });
     if found.is_none() {

@@ -19,7 +19,8 @@ const UNSTABLE: [&str; 10] =
     ["pid", "tid", "time_ns", "duration_ns", "stack", "site", "strings", "lengths", "src", "pointers"];
 
 pub enum What {
-    Call(Value),
+    /// As JSON.
+    Call(String),
     Source(Vec<u8>),
     Outputs(Vec<Output>),
 }
@@ -98,9 +99,10 @@ pub fn for_each(path: &Path, mut visit: impl FnMut(Step) -> Result<()>) -> Resul
         let is_launch = function.is_some_and(|function| function.classes.iter().any(|class| class == "launch"));
         let what = match entry.body {
             Body::Call(_) if is_step(&recording, process, entry) => {
-                let mut call = render(&jsons).and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+                let mut call: Value =
+                    render(&jsons).and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
                 names.settle(&mut call, false);
-                What::Call(call)
+                What::Call(call.to_string())
             }
             Body::Event(json) => match serde_json::from_slice(json) {
                 Ok(Event::Source(source)) => {

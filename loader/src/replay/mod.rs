@@ -71,7 +71,7 @@ pub fn replay(matches: &ArgMatches) -> Result<i32> {
     let (manifest, device) = (&capture.manifest, matches.get_one::<String>("device").map(String::as_str));
     manifest.left_out.iter().for_each(|gap| say(printable(format!("note: {gap}"))));
     if !capture.has_outputs() {
-        say("note: the captured launch never finished, so it has no output to compare with, and may crash here too");
+        say("note: the captured launch failed or never finished, so it has no output, and may do the same here");
     }
     let inputs =
         manifest.buffers.iter().map(|buffer| capture.content(buffer, &buffer.before)).collect::<Result<Vec<_>>>()?;
