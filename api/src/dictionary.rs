@@ -36,6 +36,12 @@ pub struct FunctionNames {
     pub status: SetId,
 }
 
+impl FunctionNames {
+    pub fn has_class(&self, class: &str) -> bool {
+        self.classes.iter().any(|own| own == class)
+    }
+}
+
 /// An enum, or a set of flags.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ConstantSet {

@@ -7,6 +7,16 @@ use crate::route::{linker, scope, thunks};
 use gputrace_trace::image::until_nul;
 use rustc_hash::FxHashMap;
 
+pub const CL_DEVICE_NAME: u32 = 0x102b;
+pub const CL_INVALID_PROGRAM_EXECUTABLE: i32 = -45;
+pub const CL_INVALID_VALUE: i32 = -30;
+pub const CL_KERNEL_PROGRAM: u32 = 0x1194;
+pub const CL_MEM_ASSOCIATED_MEMOBJECT: u32 = 0x1107;
+pub const CL_MEM_SIZE: u32 = 0x1102;
+pub const CL_PROGRAM_BUILD_OPTIONS: u32 = 0x1182;
+pub const CL_PROGRAM_KERNEL_NAMES: u32 = 0x1168;
+pub const CL_PROGRAM_SOURCE: u32 = 0x1164;
+
 pub const CUDA_ERROR_INVALID_VALUE: i32 = 1;
 pub const CUDA_ERROR_NOT_INITIALIZED: i32 = 3;
 pub const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: i32 = 2;
@@ -75,7 +85,12 @@ impl Driver {
         query(|size, value, size_ret| get(object, key, size, value, size_ret))
     }
 
-    /// The same for one on an object and a device, or a kernel and an argument's index.
+    /// Such a result that is one number or handle.
+    pub fn number(self, name: &str, object: u64, key: u32) -> Option<u64> {
+        number_of(&self.info(name, object, key)?)
+    }
+
+    /// A `clGet*Info` on an object and a device, or a kernel and an argument's index.
     pub fn info_for(self, name: &str) -> Option<impl Fn(u64, u64, u32) -> Option<Vec<u8>> + use<>> {
         let get = function!(self, name, (
             object: u64, which: u64, key: u32, size: usize, value: *mut u8, size_ret: *mut usize
@@ -119,6 +134,10 @@ pub fn query(ask: impl Fn(usize, *mut u8, *mut usize) -> i32) -> Option<Vec<u8>>
 /// A driver's text, up to its terminator.
 pub fn text_of(bytes: impl AsRef<[u8]>) -> String {
     String::from_utf8_lossy(until_nul(bytes.as_ref())).into()
+}
+
+pub fn number_of(answer: &[u8]) -> Option<u64> {
+    matches!(answer.len(), 4 | 8).then(|| crate::capture::memory::unsigned(answer, answer.len()))
 }
 
 pub fn words_of(bytes: impl AsRef<[u8]>) -> Vec<u64> {

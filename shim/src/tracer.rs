@@ -131,7 +131,7 @@ impl Tracer {
                 is_prepared,
                 is_eventful: is_prepared || takes_stack || hook.is_some() || function.role.is_some(),
                 is_checked,
-                is_query: names.classes.iter().any(|class| class == "query"),
+                is_query: names.has_class("query"),
                 takes_stack,
                 watch,
                 work,

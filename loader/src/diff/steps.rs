@@ -39,8 +39,7 @@ fn is_step(recording: &Recording, process: &Process, entry: &Entry) -> bool {
     let Some(names) = recording.dictionaries[process.dictionary].1.functions.get(usize::from(call.function)) else {
         return false;
     };
-    let is_noise =
-        names.classes.iter().any(|class| class == "query") || NOISE.contains(&gputrace_api::family(&names.name));
+    let is_noise = names.has_class("query") || NOISE.contains(&gputrace_api::family(&names.name));
     call.end.is_none_or(|(outcome, _)| if outcome.code == 0 { !is_noise } else { !outcome.routine })
 }
 
@@ -96,7 +95,7 @@ pub fn for_each(path: &Path, mut visit: impl FnMut(Step) -> Result<()>) -> Resul
         };
         let functions = &recording.dictionaries[process.dictionary].1.functions;
         let function = if let Body::Call(call) = entry.body { functions.get(usize::from(call.function)) } else { None };
-        let is_launch = function.is_some_and(|function| function.classes.iter().any(|class| class == "launch"));
+        let is_launch = function.is_some_and(|function| function.has_class("launch"));
         let what = match entry.body {
             Body::Call(_) if is_step(&recording, process, entry) => {
                 let mut call: Value =

@@ -3,7 +3,9 @@
 use super::read::CL_QUEUE_DEVICE;
 use super::regions::sizes;
 use crate::capture::Capture;
-use crate::driver::{Driver, function, ok, text_of, words_of};
+use crate::driver::{
+    CL_DEVICE_NAME, CL_KERNEL_PROGRAM, CL_PROGRAM_BUILD_OPTIONS, CL_PROGRAM_SOURCE, Driver, function, ok, text_of,
+};
 use crate::hooks::binary_for;
 use crate::process::Process;
 use gputrace_api::Library;
@@ -11,11 +13,6 @@ use gputrace_trace::buffers::manifest::{Cuda, OpenCl, Run};
 use gputrace_trace::image::{self, Format, until_nul};
 use gputrace_trace::recording::BlobId;
 use std::sync::Arc;
-
-const CL_DEVICE_NAME: u32 = 0x102b;
-const CL_KERNEL_PROGRAM: u32 = 0x1194;
-const CL_PROGRAM_SOURCE: u32 = 0x1164;
-const CL_PROGRAM_BUILD_OPTIONS: u32 = 0x1182;
 
 #[derive(Default)]
 pub struct Code {
@@ -42,7 +39,7 @@ impl Code {
 
     fn opencl(&mut self, capture: &Capture) -> Option<OpenCl> {
         let driver = Driver(capture.target);
-        let handle = |getter, object, key| words_of(driver.info(getter, capture.arg(object), key)?).pop();
+        let handle = |getter, object, key| driver.number(getter, capture.arg(object), key);
         let device = handle("clGetCommandQueueInfo", "command_queue", CL_QUEUE_DEVICE)?;
         let program = handle("clGetKernelInfo", "kernel", CL_KERNEL_PROGRAM)?;
         self.device = text_of(driver.info("clGetDeviceInfo", device, CL_DEVICE_NAME)?);

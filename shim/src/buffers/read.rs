@@ -3,7 +3,7 @@
 
 use super::regions::Region;
 use crate::capture::Capture;
-use crate::driver::{Driver, function, ok, words_of};
+use crate::driver::{Driver, function, ok};
 use crate::pending::Flight;
 use gputrace_api::Library;
 
@@ -41,7 +41,7 @@ impl Reader {
     pub fn new(capture: &Capture, flight: &Flight) -> Option<Reader> {
         let (driver, is_cuda) = (Driver(capture.target), capture.plan.function.library == Library::Cuda);
         let own_queue = || {
-            let ask = |key| words_of(driver.info("clGetCommandQueueInfo", flight.stream, key)?).pop();
+            let ask = |key| driver.number("clGetCommandQueueInfo", flight.stream, key);
             let create = function!(driver, "clCreateCommandQueue", (context: u64, device: u64, properties: u64, status: u64) -> u64)?;
             Some(create(ask(CL_QUEUE_CONTEXT)?, ask(CL_QUEUE_DEVICE)?, 0, 0)).filter(|&queue| queue != 0)
         };
@@ -76,7 +76,7 @@ impl Reader {
 
     fn memory_object(&self, Region { raw, buffer, .. }: &Region, visit: Visit) -> Option<()> {
         let (driver, queue) = (self.driver, self.stream);
-        let ask = |key| words_of(driver.info("clGetMemObjectInfo", *raw, key)?).pop();
+        let ask = |key| driver.number("clGetMemObjectInfo", *raw, key);
         if buffer.image.is_none() && ask(CL_MEM_FLAGS)? & UNMAPPABLE == 0 {
             return self.map(*raw, buffer.bytes, visit);
         }

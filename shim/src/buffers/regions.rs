@@ -2,7 +2,7 @@
 
 use crate::capture::Capture;
 use crate::capture::memory::{Memory, unsigned};
-use crate::driver::{Driver, function};
+use crate::driver::{CL_MEM_ASSOCIATED_MEMOBJECT, CL_MEM_SIZE, Driver, function};
 use crate::kernels::Set;
 use crate::objects::{self, Object, addresses};
 use gputrace_api::{Library, Storage};
@@ -15,8 +15,6 @@ use gputrace_trace::kernel::{Kernel, Scalar};
 const MOST_BYTES: u64 = 1 << 30;
 
 const CL_MEM_TYPE: u32 = 0x1100;
-const CL_MEM_SIZE: u32 = 0x1102;
-const CL_MEM_ASSOCIATED_MEMOBJECT: u32 = 0x1107;
 const CL_MEM_OBJECT_BUFFER: u64 = 0x10f0;
 const CL_MEM_OBJECT_IMAGE1D_ARRAY: u64 = 0x10f5;
 const CL_IMAGE_FORMAT: u32 = 0x1110;
@@ -84,13 +82,6 @@ fn channel(data_type: u32) -> Option<Element> {
 }
 
 impl Finder {
-    fn number(&self, getter: &str, object: u64, key: u32) -> Option<u64> {
-        self.driver
-            .info(getter, object, key)
-            .filter(|answer| matches!(answer.len(), 4 | 8))
-            .map(|answer| unsigned(&answer, answer.len()))
-    }
-
     fn element(&self, index: usize) -> Option<Element> {
         self.kernel.signature().params[index].0.ty.as_deref().and_then(types::pointee)
     }
@@ -185,7 +176,7 @@ impl Finder {
                 match raw.filter(|&raw| tracer.handles.find_alive(tracer.kind("sampler"), raw).is_some()) {
                     Some(raw) => {
                         let [normalized, addressing, filter] =
-                            CL_SAMPLER_MODES.map(|key| self.number("clGetSamplerInfo", raw, key));
+                            CL_SAMPLER_MODES.map(|key| self.driver.number("clGetSamplerInfo", raw, key));
                         Value::Sampler {
                             normalized: normalized? as u32,
                             addressing: addressing? as u32,
@@ -199,13 +190,13 @@ impl Finder {
     }
 
     fn memory_object(&mut self, index: usize, object: &Object) -> Option<usize> {
-        let (raw, ask) = (object.raw, |key| self.number("clGetMemObjectInfo", object.raw, key));
+        let (raw, ask) = (object.raw, |key| self.driver.number("clGetMemObjectInfo", object.raw, key));
         let (kind, root) =
             (ask(CL_MEM_TYPE)?, ask(CL_MEM_ASSOCIATED_MEMOBJECT).filter(|&root| root != 0).unwrap_or(raw));
         let (bytes, image) = if kind == CL_MEM_OBJECT_BUFFER {
             (ask(CL_MEM_SIZE)?, None)
         } else {
-            let ask = |key| self.number("clGetImageInfo", raw, key);
+            let ask = |key| self.driver.number("clGetImageInfo", raw, key);
             let (format, [width, height, depth, layers]) =
                 (ask(CL_IMAGE_FORMAT)?, CL_IMAGE_SIZES.map(|key| ask(key).unwrap_or(0).max(1)));
             let size =

@@ -2,7 +2,7 @@
 
 use crate::capture::Capture;
 use crate::capture::memory::Memory;
-use crate::driver::{Driver, function, ok, words_of};
+use crate::driver::{Driver, function, ok};
 use crate::pending::Flight;
 use crate::thread::Thread;
 use gputrace_api::Library;
@@ -33,8 +33,7 @@ fn settle_opencl(driver: Driver, queue: u64, listed: &[u64], patience: Duration)
     let get = function!(driver, "clGetEventInfo", (event: u64, key: u32, size: usize, value: &mut i32, size_ret: u64))?;
     let (flush, release) =
         (function!(driver, "clFlush", (queue: u64))?, function!(driver, "clReleaseEvent", (event: u64))?);
-    let queues =
-        listed.iter().map(|&event| words_of(driver.info("clGetEventInfo", event, CL_EVENT_COMMAND_QUEUE)?).pop());
+    let queues = listed.iter().map(|&event| driver.number("clGetEventInfo", event, CL_EVENT_COMMAND_QUEUE));
     let (queues, mut marker) = (queues.collect::<Option<Vec<_>>>()?, 0);
     ok(mark(queue, 0, 0, &mut marker))?;
     queues.into_iter().chain([queue]).filter(|&queue| queue != 0).for_each(|queue| _ = flush(queue));

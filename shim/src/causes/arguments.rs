@@ -2,7 +2,10 @@
 
 use super::Scene;
 use crate::capture::memory::Memory;
-use crate::driver::{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CUDA_ERROR_INVALID_VALUE, function, ok, text_of};
+use crate::driver::{
+    CL_INVALID_VALUE, CL_PROGRAM_KERNEL_NAMES, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CUDA_ERROR_INVALID_VALUE, function,
+    ok, text_of,
+};
 use crate::objects::{Object, addresses};
 use gputrace_api::{KindId, Library, MAX_KINDS, Member, family};
 use gputrace_trace::explain::Explanation;
@@ -15,14 +18,12 @@ const CUDA_ERROR_NOT_FOUND: i32 = 500;
 
 const CL_MEM_COPY_OVERLAP: i32 = -8;
 const CL_MISALIGNED_SUB_BUFFER_OFFSET: i32 = -13;
-const CL_INVALID_VALUE: i32 = -30;
 const CL_INVALID_CONTEXT: i32 = -34;
 const CL_INVALID_KERNEL_NAME: i32 = -46;
 const CL_INVALID_KERNEL_ARGS: i32 = -52;
 const CL_INVALID_EVENT_WAIT_LIST: i32 = -57;
 const CL_INVALID_BUFFER_SIZE: i32 = -61;
 const CL_DEVICE_MEM_BASE_ADDR_ALIGN: u32 = 0x1019;
-const CL_PROGRAM_KERNEL_NAMES: u32 = 0x1168;
 
 /// The status with which OpenCL refuses each kind of handle.
 const REFUSALS: [(&str, i32); 9] = [

@@ -1,8 +1,8 @@
 //! The sizes of a launch, and the limits of its kernel and device.
 
-use super::{Scene, number};
+use super::Scene;
 use crate::capture::memory::Memory;
-use crate::driver::{function, ok, words_of};
+use crate::driver::{function, number_of, ok, words_of};
 use gputrace_api::family;
 use gputrace_trace::explain::Explanation;
 use gputrace_trace::explain::launch::{self, CudaKernel, CudaLaunch, CudaLimits, OpenClLaunch};
@@ -106,8 +106,8 @@ impl Scene<'_> {
             global: sizes("global_work_size"),
             local: sizes("local_work_size"),
             required: words_of(ask(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)?),
-            kernel_items: number(&ask(CL_KERNEL_WORK_GROUP_SIZE)?)?,
-            local_memory: number(&ask(CL_KERNEL_LOCAL_MEM_SIZE)?)?,
+            kernel_items: number_of(&ask(CL_KERNEL_WORK_GROUP_SIZE)?)?,
+            local_memory: number_of(&ask(CL_KERNEL_LOCAL_MEM_SIZE)?)?,
             device_items: self.device_number(device, CL_DEVICE_MAX_WORK_GROUP_SIZE)?,
             device_sizes: words_of(self.driver.info("clGetDeviceInfo", device, CL_DEVICE_MAX_WORK_ITEM_SIZES)?),
             device_local_memory: self.device_number(device, CL_DEVICE_LOCAL_MEM_SIZE)?,

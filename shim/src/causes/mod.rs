@@ -10,7 +10,7 @@ pub use setup::{check_runtime, start_cuda};
 
 use crate::capture::Capture;
 use crate::capture::memory::Memory;
-use crate::driver::{CUDA_ERROR_NOT_INITIALIZED, Driver, function, ok, text_of};
+use crate::driver::{CL_INVALID_PROGRAM_EXECUTABLE, CUDA_ERROR_NOT_INITIALIZED, Driver, function, ok, text_of};
 use crate::objects::{Location, Object};
 use crate::thread::Thread;
 use crate::tracer::Tracer;
@@ -25,7 +25,6 @@ pub const OPENCL_FAULTS: [i32; 4] = [-5, -14, -36, -9999];
 
 const CUDA_ERROR_OUT_OF_MEMORY: i32 = 2;
 const CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST: i32 = -14;
-const CL_INVALID_PROGRAM_EXECUTABLE: i32 = -45;
 const CL_MEM_OBJECT_ALLOCATION_FAILURE: i32 = -4;
 /// With out of resources, out of host memory, a bad size, and `clSVMAlloc`'s NULL.
 const OPENCL_SHORTAGES: [i32; 5] = [CL_MEM_OBJECT_ALLOCATION_FAILURE, -5, -6, -61, 1];
@@ -188,7 +187,7 @@ impl Scene<'_> {
     }
 
     fn device_number(&self, device: u64, key: u32) -> Option<u64> {
-        self.driver.info("clGetDeviceInfo", device, key).as_deref().and_then(number)
+        self.driver.number("clGetDeviceInfo", device, key)
     }
 
     /// That of the current context's device.
@@ -200,9 +199,4 @@ impl Scene<'_> {
     fn gpu_attribute(&self, attribute: i32) -> Option<u64> {
         self.driver.gpu_attribute(self.ordinal().unwrap_or(0), attribute).map(u64::from)
     }
-}
-
-/// The answer of a query that gives one.
-fn number(answer: &[u8]) -> Option<u64> {
-    matches!(answer.len(), 4 | 8).then(|| crate::capture::memory::unsigned(answer, answer.len()))
 }

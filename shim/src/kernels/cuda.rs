@@ -3,14 +3,13 @@
 
 use super::Signatures;
 use crate::capture::memory::Memory;
-use crate::driver::{Driver, function, ok, text_of};
+use crate::driver::{CUDA_ERROR_INVALID_VALUE, Driver, function, ok, text_of};
 use crate::guard::Uncancellable;
 use crate::process::Process;
 use gputrace_trace::kernel::{Description, KernelId, Param, params_from_symbol};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-const CUDA_ERROR_INVALID_VALUE: i32 = 1;
 /// A launch has at most 32 KiB of arguments.
 const MAX_PARAMS: usize = 32 << 10;
 

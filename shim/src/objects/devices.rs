@@ -1,12 +1,10 @@
 //! The places where memory is, and how much each holds.
 
-use crate::driver::{Driver, function, ok, text_of};
+use crate::driver::{CL_DEVICE_NAME, Driver, function, ok, text_of};
 use crate::process::Process;
 use gputrace_api::Library;
 use std::num::NonZeroU8;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-const CL_DEVICE_NAME: u32 = 0x102b;
 
 pub type DeviceId = NonZeroU8;
 

@@ -5,7 +5,7 @@ use super::devices::{DeviceId, Location};
 use super::slot::{Life, Object, Slot};
 use crate::capture::memory::unsigned;
 use crate::capture::{Capture, Stage};
-use crate::driver::{CU_STREAM_PER_THREAD, Driver, function, ok, words_of};
+use crate::driver::{CL_MEM_ASSOCIATED_MEMOBJECT, CL_MEM_SIZE, CU_STREAM_PER_THREAD, Driver, function, ok, words_of};
 use crate::thread::Thread;
 use gputrace_api::{Library, Member, Shape, Storage};
 use gputrace_trace::table;
@@ -13,8 +13,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 const CL_CONTEXT_DEVICES: u32 = 0x1081;
 const CL_MEM_USE_HOST_PTR: u64 = 8;
-const CL_MEM_SIZE: u32 = 0x1102;
-const CL_MEM_ASSOCIATED_MEMOBJECT: u32 = 0x1107;
 
 const CU_MEM_LOCATION_TYPE_DEVICE: u64 = 1;
 const CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: i32 = 9;

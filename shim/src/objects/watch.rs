@@ -93,7 +93,7 @@ impl Watch {
         let is_mortal = |kind: KindId| kinds.mortal & 1 << kind != 0;
         let (mut handles, is_cuda) = (Vec::new(), function.library == Library::Cuda);
         watch.is_work = names.classes.iter().any(|class| matches!(&class[..], "launch" | "copy" | "sync"));
-        watch.is_launch = names.classes.iter().any(|class| class == "launch");
+        watch.is_launch = names.has_class("launch");
         for (at, param) in (0..).zip(params) {
             match (&param.shape, &param.name[..]) {
                 _ if releases && role.is_some_and(|role| role.param == Some(at)) => {
@@ -118,9 +118,7 @@ impl Watch {
                 }
                 (_, "pfn_notify" | "pfn_free_func") => watch.callback = Some(param),
                 (Shape::Address { size: 8 }, "svm_ptr") => watch.addresses.push(param),
-                (Shape::Address { size: 8 }, _) if is_cuda && names.classes.iter().any(|class| class == "copy") => {
-                    watch.addresses.push(param)
-                }
+                (Shape::Address { size: 8 }, _) if is_cuda && names.has_class("copy") => watch.addresses.push(param),
                 (_, "size" | "bytesize") => watch.size = Some(param),
                 (_, "device") if !is_cuda => watch.device = Some(param),
                 _ => {}

@@ -42,7 +42,7 @@ impl Work {
             "cuEventRecord" | "cuEventRecordWithFlags" => Act::Enqueue,
             "cuStreamWaitValue32" | "cuStreamWaitValue64" => Act::Launch,
             _ if stream.is_none() || !(is_cuda || name.starts_with("clEnqueue")) => return None,
-            _ if names.classes.iter().any(|class| class == "launch") => Act::Launch,
+            _ if names.has_class("launch") => Act::Launch,
             _ if is_cuda => return None,
             _ => Act::Enqueue,
         };

@@ -5,13 +5,12 @@ use super::{CL_INVALID_VALUE, CL_PROGRAM_BINARIES, CL_PROGRAM_BINARY_SIZES, CL_P
 use super::{Program, binaries_of, devices_of};
 use crate::builds::Product;
 use crate::capture::memory;
-use crate::driver::{Driver, function, terminated, words_of};
+use crate::driver::{
+    CL_INVALID_PROGRAM_EXECUTABLE, CL_KERNEL_PROGRAM, CL_PROGRAM_BUILD_OPTIONS, Driver, function, terminated, words_of,
+};
 use crate::hooks::{Hooked, Sequel};
 
-const CL_INVALID_PROGRAM_EXECUTABLE: i32 = -45;
 const CL_KERNEL_ARG_INFO_NOT_AVAILABLE: i32 = -19;
-const CL_PROGRAM_BUILD_OPTIONS: u32 = 0x1182;
-const CL_KERNEL_PROGRAM: u32 = 0x1194;
 const CL_KERNEL_ARG_ADDRESS_QUALIFIER: u32 = 0x1196;
 
 /// Follows the rules of every `clGet*Info`. With no `result`, the buffer is left as it is.

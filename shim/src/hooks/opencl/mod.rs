@@ -9,16 +9,14 @@ mod results;
 
 use super::Hooked;
 use crate::capture::Capture;
-use crate::driver::{Driver, function, ok, words_of};
+use crate::driver::{CL_INVALID_VALUE, CL_PROGRAM_SOURCE, Driver, function, ok, words_of};
 use crate::shared::Shared;
 use gputrace_trace::kernel::KernelId;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-const CL_INVALID_VALUE: i32 = -30;
 const CL_PROGRAM_CONTEXT: u32 = 0x1161;
 const CL_PROGRAM_DEVICES: u32 = 0x1163;
-const CL_PROGRAM_SOURCE: u32 = 0x1164;
 const CL_PROGRAM_BINARY_SIZES: u32 = 0x1165;
 const CL_PROGRAM_BINARIES: u32 = 0x1166;
 

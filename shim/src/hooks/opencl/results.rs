@@ -2,7 +2,7 @@
 
 use super::{Program, binaries_of, devices_of};
 use crate::builds::{Files, Product, build_log};
-use crate::driver::{Driver, text_of};
+use crate::driver::{CL_DEVICE_NAME, CL_PROGRAM_KERNEL_NAMES, Driver, text_of};
 use crate::guard::Uncancellable;
 use crate::hooks::Hooked;
 use crate::shared::Shared;
@@ -13,8 +13,6 @@ use gputrace_trace::stack::StackId;
 use std::sync::Arc;
 use std::time::Instant;
 
-const CL_DEVICE_NAME: u32 = 0x102b;
-const CL_PROGRAM_KERNEL_NAMES: u32 = 0x1168;
 const CL_PROGRAM_BUILD_STATUS: u32 = 0x1181;
 const CL_PROGRAM_BUILD_LOG: u32 = 0x1183;
 const CL_BUILD_ERROR: i32 = -2;
