@@ -1,6 +1,7 @@
 //! The names behind the numbers in a record. Each recording carries its own copy.
 
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 
 /// Index into [`Dictionary::functions`] and [`crate::Api::functions`].
 pub type FunctionId = u16;
@@ -34,6 +35,14 @@ pub struct FunctionNames {
     pub classes: Vec<String>,
     /// Names the function's status codes.
     pub status: SetId,
+}
+
+impl Dictionary {
+    /// Its number, if it has no name.
+    pub fn status_name(&self, function: &FunctionNames, code: i32) -> Cow<'_, str> {
+        let name = self.sets.get(usize::from(function.status)).and_then(|statuses| statuses.name(code.into()));
+        name.map_or_else(|| code.to_string().into(), Cow::Borrowed)
+    }
 }
 
 impl FunctionNames {

@@ -10,8 +10,10 @@ use std::time::Duration;
 /// Job control stops gputrace together with the program.
 const LEFT_ALONE: [i32; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
-/// Waits for the program, and passes on the signals that were meant for it.
-pub fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
+pub const TICK: Duration = Duration::from_millis(20);
+
+/// Waits for the program, and passes on the signals that were meant for it. Meanwhile it calls `tick` at each [`TICK`].
+pub fn supervise(command: &mut Command, mut tick: Option<impl FnMut()>) -> io::Result<ExitStatus> {
     // SAFETY: the sets and actions are plain data, and the child makes only signal-safe calls.
     unsafe {
         let (mut awaited, mut mask) = (zeroed(), zeroed());
@@ -36,7 +38,9 @@ pub fn supervise(command: &mut Command) -> io::Result<ExitStatus> {
         let pid = child.id() as libc::pid_t;
         loop {
             let mut info: libc::siginfo_t = zeroed();
-            let signal = libc::sigwaitinfo(&awaited, &mut info);
+            let timeout = libc::timespec { tv_sec: 0, tv_nsec: TICK.subsec_nanos().into() };
+            let signal = libc::sigtimedwait(&awaited, &mut info, tick.as_ref().map_or(std::ptr::null(), |_| &timeout));
+            tick.iter_mut().for_each(|tick| tick());
             if signal == libc::SIGCHLD
                 && let Some(status) = child.try_wait()?
             {

@@ -1,5 +1,6 @@
 //! The command line, whose options come from the table that the library reads too.
 
+use crate::reading::Runs;
 use anyhow::{Result, anyhow};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use gputrace_trace::options::{OPTIONS, Opt, Settings};
@@ -13,6 +14,7 @@ Examples:
   gputrace run --only %launch,%copy -- ./app     launches and copies
   gputrace run --check fault -- python train.py  name the kernel that faults
   gputrace run --record rec -- ./app             record now, `gputrace show rec` later
+  gputrace run --record rec --time -- ./app      with times on the device, for `gputrace report rec`
   gputrace run --dump src -- ./app               save its kernels, to edit and use with --replace src";
 
 fn option(option: &Opt) -> Arg {
@@ -49,15 +51,46 @@ pub fn command() -> Command {
         )
         .arg(program)
         .after_help(RUN_EXAMPLES);
-    let recording = Arg::new("recording")
-        .value_name("RECORDING")
-        .help("The folder that was given to --record")
-        .value_parser(value_parser!(PathBuf))
-        .required(true);
-    let show = Command::new("show")
-        .about("Print the log from a recording")
-        .args(OPTIONS.iter().filter(|row| row.shapes_log).map(option))
-        .arg(recording);
+    let reader = |name, flags: &[&str]| {
+        let recording = Arg::new("recording")
+            .value_name("RECORDING")
+            .help("The folder that was given to --record. For a job on several hosts, each host's, or one that holds them")
+            .value_parser(value_parser!(PathBuf))
+            .num_args(1..)
+            .required(true);
+        let run = Arg::new("run").long("run").value_name("N").value_parser(Runs::parse);
+        let run = run.help("If the folder was recorded into more than once: a run's number from 1, last, or all");
+        Command::new(name)
+            .args(OPTIONS.iter().filter(|row| flags.contains(&row.flag)).map(option))
+            .args([recording, run])
+    };
+    let show = reader("show", &["trace", "only", "skip", "format"]).about("Print the log from a recording");
+    let file = |name, flag, value| Arg::new(name).long(flag).value_name(value).value_parser(value_parser!(PathBuf));
+    let report = reader("report", &["format"]).about("Sum up a recording: failures, time, memory and builds").args([
+        file("html", "html", "FILE")
+            .conflicts_with("format")
+            .help("Write one page that also has a timeline and the kernels' sources"),
+        Arg::new("top")
+            .long("top")
+            .value_name("N")
+            .value_parser(value_parser!(usize))
+            .default_value("5")
+            .help("The rows of each table, in text"),
+    ]);
+    let export = reader("export", &["only", "skip"])
+        .about("Write a recording for Perfetto's viewer, or as Parquet tables")
+        .args([
+            Arg::new("to")
+                .long("to")
+                .value_name("FORMAT")
+                .value_parser(["perfetto", "parquet"])
+                .ignore_case(true)
+                .required(true),
+            file("destination", "output", "PATH")
+                .short('o')
+                .required(true)
+                .help("A file for perfetto, or - for stdout; a folder for parquet"),
+        ]);
     let path = |name, help| Arg::new(name).help(help).value_parser(value_parser!(PathBuf)).required(true);
     let tolerance = Arg::new("tolerance")
         .long("tolerance")
@@ -94,6 +127,8 @@ pub fn command() -> Command {
         .subcommands([
             run,
             show,
+            report,
+            export,
             diff,
             replay,
             doctor,

@@ -10,11 +10,16 @@ mod child;
 mod cli;
 mod diff;
 mod doctor;
+mod export;
 mod library;
+mod output;
+mod reading;
 mod replay;
+mod report;
 mod run;
 mod show;
 
+use gputrace_trace::render::printable;
 use std::ffi::{OsString, c_char, c_int};
 use std::fmt::Display;
 use std::io::Write;
@@ -27,14 +32,6 @@ fn say(message: impl Display) {
     let _ = writeln!(std::io::stderr(), "gputrace: {message}");
 }
 
-/// Someone else's text, made safe for a terminal.
-fn printable(text: impl AsRef<str>) -> String {
-    text.as_ref()
-        .chars()
-        .map(|c| if c.is_control() && c != '\t' { c.escape_default().to_string() } else { c.into() })
-        .collect()
-}
-
 #[unsafe(no_mangle)]
 extern "C" fn main(_: c_int, _: *const *const c_char) -> c_int {
     let matches = cli::command().try_get_matches().unwrap_or_else(|error| {
@@ -44,6 +41,8 @@ extern "C" fn main(_: c_int, _: *const *const c_char) -> c_int {
     let result = match matches.subcommand() {
         Some(("run", matches)) => run::run(matches),
         Some(("show", matches)) => show::show(matches).map(|()| 0),
+        Some(("report", matches)) => report::report(matches).map(|()| 0),
+        Some(("export", matches)) => export::export(matches).map(|()| 0),
         Some(("diff", matches)) => diff::diff(matches),
         Some(("replay", matches)) => replay::replay(matches),
         Some(("doctor", _)) => doctor::doctor(),

@@ -1,19 +1,19 @@
 //! `gputrace run`: starts a program under the library, and adds what only a parent can see.
 
-use crate::{aftermath, child, cli, library, say};
+use crate::aftermath::{self, Deaths};
+use crate::{child, cli, library, say};
 use anyhow::{Context, Result, bail};
 use clap::ArgMatches;
 use gputrace_trace::dump::Edits;
 use gputrace_trace::options::{Format, OPTIONS, Output, Settings, Topic};
 use gputrace_trace::recording::Recording;
-use gputrace_trace::run::{self, Run};
+use gputrace_trace::run::{self, Run, unix_ns};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder, File};
 use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
-use std::time::SystemTime;
 use std::{env, io};
 
 const NO_CALL: &str = "\
@@ -55,7 +55,9 @@ pub fn run(matches: &ArgMatches) -> Result<i32> {
         settings.output.descriptor().inspect(|&fd| share_stream(run, fd));
     }
 
-    let status = match child::supervise(&mut command) {
+    let watched = run.as_ref().filter(|run| settings.record.is_some() && fs::create_dir(run.ranks_folder()).is_ok());
+    let mut deaths = Deaths::default();
+    let status = match child::supervise(&mut command, watched.map(|run| || deaths.look(run))) {
         Ok(status) => status,
         Err(error) => {
             say(format_args!("cannot run {:?}: {error}", command.get_program()));
@@ -63,8 +65,9 @@ pub fn run(matches: &ArgMatches) -> Result<i32> {
         }
     };
     if let Some(run) = run.filter(|_| !settings.is_idle()) {
-        save_symbols(&run, &settings);
+        deaths.look(&run);
         conclude(&run, &settings, edits, status);
+        complete_recording(&run, &settings, &deaths, status);
     }
     let has_failed = failures.and_then(|folder| fs::read_dir(folder).ok()?.next()).is_some();
     drop(folder);
@@ -98,6 +101,9 @@ fn configure(matches: &ArgMatches) -> Result<Settings> {
         say(
             "--kernel and --launches pick the launches for --check sync or nan, --capture and --hash, and those are off",
         );
+    }
+    if settings.time && !settings.times_device() {
+        say("--time needs --record, or the topic `summary` or `calls`, and those are off");
     }
     if settings.stacks.is_some() && !settings.wants(Topic::Calls) {
         say("--stacks adds to what the topic `calls` prints, and that topic is off");
@@ -142,11 +148,12 @@ fn share_stream(run: &Run, fd: i32) {
     let _ = std::os::unix::fs::symlink(path, run.stream_link(fd));
 }
 
-/// If it fails, `show` looks the symbols up itself.
-fn save_symbols(run: &Run, settings: &Settings) {
+fn complete_recording(run: &Run, settings: &Settings, deaths: &Deaths, status: ExitStatus) {
     let recording = settings.record.as_ref().and_then(|folder| Recording::open(folder).ok());
     for process in recording.iter().flat_map(|recording| &recording.processes) {
         if process.manifest.run == Some(run.start_unix_ns) {
+            deaths.record(process, status);
+            // If it fails, `show` looks the symbols up itself.
             let _ = process.save_symbols();
         }
     }
@@ -174,10 +181,6 @@ fn conclude(run: &Run, settings: &Settings, edits: Option<Edits>, status: ExitSt
         remark(&format!("the first failure, again:\n{}", String::from_utf8_lossy(&line).trim_end()));
     }
     if settings.topics().has(Topic::Errors) {
-        aftermath::describe(run, settings, status).iter().for_each(|process| remark(process));
+        aftermath::of_run(run, settings, status).iter().for_each(|process| remark(process));
     }
-}
-
-fn unix_ns() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
 }

@@ -1,37 +1,70 @@
 //! `gputrace show`: the log, from a recording.
 
-use crate::{cli, say};
+use crate::output::Output;
+use crate::reading::{self, Progress, Runs};
+use crate::{aftermath, cli, say};
 use anyhow::{Context, Result};
 use clap::ArgMatches;
-use gputrace_trace::options::Settings;
-use gputrace_trace::recording::Recording;
+use gputrace_trace::event::Event;
+use gputrace_trace::options::{Settings, Topic};
+use gputrace_trace::record::{Body, Entry};
+use gputrace_trace::recording::{Process, Recording};
 use gputrace_trace::render::Log;
-use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use gputrace_trace::summary::{Profile, Totals};
+use std::io::Write;
+use std::path::Path;
 
-const BATCH: usize = 64 << 10;
+const BATCH: usize = 256 << 10;
 
 pub fn show(matches: &ArgMatches) -> Result<()> {
     let mut settings = Settings::default();
     cli::apply_flags(matches, &mut settings, Path::new(""))?;
-    let recording = Recording::open(matches.get_one::<PathBuf>("recording").context("no recording")?)?;
-    let mut stdout = io::stdout().lock();
-    let logs: Vec<_> =
-        recording.dictionaries.iter().map(|(_, names)| Log::new(&settings, names, stdout.is_terminal())).collect();
+    let (mut recording, mut stdout) = (reading::open(matches, Runs::All)?, Output::create("-".as_ref(), "")?);
+    let progress = (!stdout.is_pipe()).then(|| Progress::of(&mut recording));
+    let logs = Vec::from_iter(
+        recording.dictionaries.iter().map(|(_, names)| Log::new(&settings, names, stdout.is_terminal())),
+    );
 
     let (mut lines, mut damaged) = (Vec::new(), 0u64);
-    let notes = recording.for_each(|process, entry| {
+    let mut print = |process: &Process, entry: &Entry| {
         damaged += u64::from(logs[process.dictionary].render(entry, process, &mut lines).is_err());
         if lines.len() >= BATCH {
             stdout.write_all(&lines).context("cannot write the log")?;
             lines.clear();
         }
         Ok(())
-    })?;
+    };
+    let notes = recording.for_each(&mut print)?;
+    drop(progress);
+    for process in recording.processes.iter().filter(|_| settings.topics().has(Topic::Summary)) {
+        print_summary(&recording, process, &mut print)?;
+    }
     stdout.write_all(&lines).context("cannot write the log")?;
+    if settings.topics().has(Topic::Errors) {
+        aftermath::of_recording(&recording, &settings).iter().for_each(say);
+    }
     recording.notes.iter().chain(&notes).for_each(say);
     if damaged > 0 {
         say(format_args!("{damaged} records are damaged, and were left out"));
     }
     Ok(())
+}
+
+/// What the process would have logged at exit, unless it did.
+fn print_summary(
+    recording: &Recording,
+    process: &Process,
+    print: impl FnOnce(&Process, &Entry) -> Result<()>,
+) -> Result<()> {
+    let (mut profile, mut has_own, mut time_ns) = (Profile::default(), false, 0);
+    process.for_each(&mut Vec::new(), |entry| {
+        has_own |= matches!(profile.add(entry), Ok(Some(Event::Summary(_))));
+        time_ns = time_ns.max(entry.end_ns());
+        Ok(())
+    })?;
+    let (mut totals, info) = (Totals::default(), &process.manifest.process);
+    totals.add(&profile, 0, recording.dictionary_of(process), process);
+    let json = serde_json::to_vec(&Event::Summary(totals.summary()))?;
+    let entry = Entry { pid: info.pid, rank: info.rank, tid: info.pid, time_ns, body: Body::Event(&json) };
+    if has_own { Ok(()) } else { print(process, &entry) }
 }

@@ -67,3 +67,9 @@ need_pythons() {
     done
     once python-3.14t unpack_conda 'python ==3.14.7 h1945688_4_cp314t' "libffi 3.7.*"
 }
+
+# The tools that reports and exports are for.
+need_readers() {
+    need_packages chromium fonts-dejavu-core
+    once readers make_venv playwright duckdb perfetto
+}

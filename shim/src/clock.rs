@@ -5,7 +5,7 @@
 
 use crate::arch;
 use gputrace_trace::record::{Anchor, Ticks};
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 /// About 30 ms: the system's clock is slewed, so even a well-measured rate goes stale.
 const LONGEST_TRUST: Ticks = Ticks(100_000_000);
@@ -30,7 +30,7 @@ fn reading() -> (Ticks, Instant) {
 impl Origin {
     pub fn now() -> Origin {
         let (ticks, instant) = reading();
-        Origin { ticks, instant, unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64 }
+        Origin { ticks, instant, unix_ns: gputrace_trace::run::unix_ns() }
     }
 
     /// An anchor for the recent moment `at`, with times that count from `start_unix_ns`, and when

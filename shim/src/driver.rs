@@ -8,6 +8,8 @@ use gputrace_trace::image::until_nul;
 use rustc_hash::FxHashMap;
 
 pub const CL_DEVICE_NAME: u32 = 0x102b;
+pub const CL_EVENT_COMMAND_EXECUTION_STATUS: u32 = 0x11d3;
+pub const CL_EVENT_COMMAND_QUEUE: u32 = 0x11d0;
 pub const CL_INVALID_PROGRAM_EXECUTABLE: i32 = -45;
 pub const CL_INVALID_VALUE: i32 = -30;
 pub const CL_KERNEL_PROGRAM: u32 = 0x1194;
@@ -16,10 +18,13 @@ pub const CL_MEM_SIZE: u32 = 0x1102;
 pub const CL_PROGRAM_BUILD_OPTIONS: u32 = 0x1182;
 pub const CL_PROGRAM_KERNEL_NAMES: u32 = 0x1168;
 pub const CL_PROGRAM_SOURCE: u32 = 0x1164;
+pub const CL_QUEUE_PROPERTIES: u32 = 0x1093;
 
 pub const CUDA_ERROR_INVALID_VALUE: i32 = 1;
 pub const CUDA_ERROR_NOT_INITIALIZED: i32 = 3;
+pub const CUDA_ERROR_NOT_READY: i32 = 600;
 pub const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: i32 = 2;
+pub const CU_STREAM_LEGACY: u64 = 1;
 pub const CU_STREAM_PER_THREAD: u64 = 2;
 const COMPUTE_CAPABILITY_MAJOR: i32 = 75;
 const COMPUTE_CAPABILITY_MINOR: i32 = 76;

@@ -8,23 +8,28 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
 
-/// Unlike `atexit`, this does not tie the handler to this library's own destructors.
-fn at_exit(handler: extern "C" fn(*mut c_void)) {
+/// Unlike `atexit`, this does not tie the handler to this library's own destructors, and gives it the status.
+fn at_exit(handler: extern "C" fn(c_int, *mut c_void), data: *mut c_void) {
     unsafe extern "C" {
-        fn __cxa_atexit(handler: extern "C" fn(*mut c_void), data: *mut c_void, library: *mut c_void) -> c_int;
+        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), data: *mut c_void) -> c_int;
     }
     // SAFETY: the library is never unloaded.
-    unsafe { __cxa_atexit(handler, ptr::null_mut(), ptr::null_mut()) };
+    unsafe { on_exit(handler, data) };
 }
 
-/// Handlers run last to first, so this one runs before those that the CUDA runtime has by now.
-pub fn watch_for_beginning() {
-    extern "C" fn begin(_: *mut c_void) {
-        HAS_BEGUN.store(true, Relaxed);
+/// Handlers run last to first, so this one runs before those that the drivers and runtimes have by now.
+pub fn before_drivers_end(handler: fn()) {
+    extern "C" fn run(_: c_int, handler: *mut c_void) {
+        // SAFETY: it is the one that was given below.
+        unsafe { std::mem::transmute::<*mut c_void, fn()>(handler)() }
     }
+    at_exit(run, handler as *mut c_void);
+}
+
+pub fn watch_for_beginning() {
     static IS_WATCHING: AtomicBool = AtomicBool::new(false);
     if !IS_WATCHING.swap(true, Relaxed) {
-        at_exit(begin);
+        before_drivers_end(|| HAS_BEGUN.store(true, Relaxed));
     }
 }
 
@@ -32,7 +37,7 @@ pub fn has_begun() -> bool {
     HAS_BEGUN.load(Relaxed)
 }
 
-extern "C" fn conclude(_: *mut c_void) {
+extern "C" fn conclude(status: c_int, _: *mut c_void) {
     thread::local().with_thread(|thread| {
         if thread.settings().replace.is_some() {
             builds::report_unused_edits(thread);
@@ -43,9 +48,10 @@ extern "C" fn conclude(_: *mut c_void) {
             thread.take_census(None);
         }
         thread.report_unpicked();
+        thread.report_summary();
         thread.report_tallies();
         if let Some(Ok(files)) = thread.process.files() {
-            files.mark_exit();
+            files.mark_exit(status as u8);
         }
     });
 }
@@ -57,7 +63,7 @@ extern "C" fn conclude(_: *mut c_void) {
 static DESTRUCTOR: extern "C" fn() = {
     extern "C" fn destruct() {
         if process::has_started() {
-            at_exit(conclude);
+            at_exit(conclude, ptr::null_mut());
         }
     }
     destruct

@@ -5,6 +5,7 @@
 //! [`sink`]s keep or print that. [`hooks`] add what is particular to a few calls, and
 //! keep track of [`builds`] and [`kernels`]. [`objects`] knows what is alive, and [`stacks`] who made it.
 //! [`pending`] knows what is running, and [`failures`] what has gone wrong, for which [`causes`] finds reasons.
+//! [`effort`] knows what each call has the device do, and [`timing`] how long that takes.
 //!
 //! State is never destroyed: drivers are called from exit handlers and thread-local destructors.
 
@@ -16,6 +17,7 @@ mod capture;
 mod causes;
 mod clock;
 mod driver;
+mod effort;
 mod exit;
 mod failures;
 mod guard;
@@ -32,4 +34,5 @@ mod sink;
 mod stacks;
 mod startup;
 mod thread;
+mod timing;
 mod tracer;

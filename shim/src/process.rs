@@ -36,6 +36,8 @@ pub struct Process {
     pub pending: Pending,
     pub failures: Failures,
     pub buffers: crate::buffers::Buffers,
+    pub profiles: crate::effort::Profiles,
+    pub timers: crate::timing::Timers,
     /// When it made its first GPU call.
     pub born_ns: u128,
     /// The program has paused the live log, which has left out so many errors.
@@ -114,6 +116,8 @@ impl Process {
             pending: Default::default(),
             failures: Default::default(),
             buffers: Default::default(),
+            profiles: Default::default(),
+            timers: Default::default(),
             born_ns: std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos(),
             is_paused: AtomicBool::new(false),
             hidden_errors: AtomicU64::new(0),
@@ -178,6 +182,9 @@ impl Process {
         if let Some(run) = &self.tracer.settings.run {
             // It fails in a daemon that has outlived `run`, and then nobody is left to tell.
             let _ = fs::File::create(run.called_file());
+            if self.info.rank.is_some() && self.tracer.settings.record.is_some() {
+                let _ = fs::File::create(run.ranks_folder().join(self.info.pid.to_string()));
+            }
         }
         thread.event(&Event::Process(self.info.clone()), &[]);
         for problem in &self.tracer.problems {

@@ -10,18 +10,19 @@ use crate::pending::Launcher;
 use crate::process::{self, Process};
 use crate::requests::Ranges;
 use crate::room::{self, with_room};
+use crate::shared::Shared;
 use crate::sink::Lane;
 use crate::stacks::Walker;
 use crate::{arch, startup};
 use gputrace_trace::event::Event;
 use gputrace_trace::explain::builds::Code;
 use gputrace_trace::kernel::{Kernel, KernelId};
-use gputrace_trace::objects::Change;
 use gputrace_trace::options::{Settings, Topic};
-use gputrace_trace::record::{Body, Entry, Ticks};
+use gputrace_trace::record::{Body, Entry, Note, Ticks};
 use gputrace_trace::recording::BlobId;
 use gputrace_trace::render::Store;
 use gputrace_trace::stack::{ItemId, Module, Node, Stacks, Symbol};
+use gputrace_trace::summary::Profile;
 use once_cell::race::OnceNonZeroUsize;
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -114,6 +115,8 @@ pub struct Thread {
     pub process: &'static Process,
     pub lane: Lane,
     pub printer: Printer,
+    /// With the topic `summary`.
+    pub profile: Option<&'static Shared<Profile>>,
     pub tracker: Tracker,
     pub walker: Option<Box<Walker>>,
     pub pages: Pages,
@@ -137,13 +140,14 @@ pub type Blob<'a> = (BlobId, &'a [u8]);
 
 impl Thread {
     fn new(process: &'static Process) -> Thread {
-        let lane = Lane::new(process.info.pid, process.files().and_then(Result::ok));
+        let lane = Lane::new(&process.info, process.files().and_then(Result::ok));
         let printer = Printer { process, lines: Vec::new() };
         let (tracker, walker, pages, ranges, finds, launcher, recent, refused_image) = Default::default();
         Thread {
             process,
             lane,
             printer,
+            profile: process.tracer.settings.topics().has(Topic::Summary).then(|| process.profiles.add()),
             tracker,
             walker,
             pages,
@@ -198,6 +202,7 @@ impl Thread {
     }
 
     pub fn event(&mut self, event: &Event, blobs: &[Blob]) {
+        self.profile.inspect(|profile| profile.lock().add_event(event));
         let is_error = matches!(event, Event::Finding(_) | Event::Error(_));
         let is_asked_for = matches!(event, Event::Notice { .. } | Event::Message { .. } | Event::Memory(_));
         let is_printed =
@@ -225,16 +230,20 @@ impl Thread {
         self.report_lane_failure();
     }
 
-    pub fn change(&mut self, change: &Change) {
+    pub fn note(&mut self, note: Note) {
         let now = arch::ticks();
         self.prepare(now);
-        let body = self.lane.change(now, change);
-        if self.settings().topics().has(Topic::Mem) && !self.printer.is_paused(false) {
-            self.printer.print(
-                &self.lane.cursor.entry(self.lane.cursor.ticks, Body::Change(self.lane.bytes(body))),
-                &[],
-                false,
-            );
+        let place = self.lane.note(now, note);
+        let bytes = self.lane.bytes(place);
+        let (body, is_printed) = match note {
+            Note::Change(_) => (Body::Change(bytes), self.settings().topics().has(Topic::Mem)),
+            Note::Span(span) => {
+                self.profile.inspect(|profile| profile.lock().add_span(span));
+                (Body::Span(bytes), self.process.tracer.log.prints_calls_of(span.function))
+            }
+        };
+        if is_printed && !self.printer.is_paused(false) {
+            self.printer.print(&self.lane.cursor.entry(self.lane.cursor.ticks, body), &[], false);
         }
     }
 
@@ -274,12 +283,16 @@ impl Printer {
     }
 }
 
-struct Live<'a> {
-    process: &'a Process,
-    blobs: &'a [Blob<'a>],
+pub struct Live<'a> {
+    pub process: &'a Process,
+    pub blobs: &'a [Blob<'a>],
 }
 
 impl Store for Live<'_> {
+    fn start_unix_ns(&self) -> u64 {
+        self.process.info.start_unix_ns
+    }
+
     fn blob(&self, id: BlobId) -> Option<Cow<'_, [u8]>> {
         self.blobs.iter().find(|blob| blob.0 == id).map(|blob| blob.1.into())
     }

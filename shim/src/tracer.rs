@@ -1,12 +1,13 @@
 //! What is worked out once from the settings and the API table. A forked child shares it.
 
 use crate::capture::{self, Setter, Steps};
+use crate::effort::Effort;
 use crate::failures::Faults;
 use crate::hooks::{self, Hook};
 use crate::objects::{self, Device, Handles, Kinds, Watch};
 use crate::pending::Work;
 use crate::{arch, guard, sink, startup};
-use gputrace_api::{Api, Flow, Function, FunctionId, KindId, Length, Library, Member, Shape, Status};
+use gputrace_api::{Api, Flow, Function, FunctionId, KindId, Length, Library, Member, Shape, Status, family};
 use gputrace_trace::kernel::Kernel;
 use gputrace_trace::options::{Settings, Topic};
 use gputrace_trace::render::Log;
@@ -19,6 +20,17 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
+
+/// The calls that may end the events of `--time`, or that those would outlive.
+const ENDS_TIMES: [&str; 7] = [
+    "cuCtxDestroy",
+    "cuCtxDetach",
+    "cuGreenCtxDestroy",
+    "cuDevicePrimaryCtxRelease",
+    "cuDevicePrimaryCtxReset",
+    "clReleaseCommandQueue",
+    "clReleaseContext",
+];
 
 pub struct Tracer {
     pub settings: Settings,
@@ -82,6 +94,11 @@ pub struct Plan {
     pub takes_stack: bool,
     pub watch: Watch,
     pub work: Option<Work>,
+    /// If anything has use for it.
+    pub effort: Option<Effort>,
+    /// `--time` measures its work, or must read finished times before it.
+    pub is_timed: bool,
+    pub ends_times: bool,
     pub faults: Faults,
     pub setter: Option<Setter>,
     pub hook: Option<Hook>,
@@ -113,10 +130,22 @@ impl Tracer {
             let takes_stack = is_logged && settings.stacks.as_ref().is_some_and(|stacks| stacks.matches(names));
             let is_checked = work.as_ref().is_some_and(Work::is_launch)
                 && (settings.checks.fault || settings.checks.sync || settings.reads_buffers());
-            let is_captured = is_logged || is_checked || hook.is_some() || capture::names_handles(api, function);
+            let (is_summed, times) = (settings.topics().has(Topic::Summary), settings.times_device());
+            let effort = Effort::new(function, names, api, watch.kernel.is_some())
+                .filter(|_| times || settings.wants(Topic::Summary));
+            let is_timed = times && effort.as_ref().is_some_and(Effort::is_on_device);
+            let ends_times = times && ENDS_TIMES.contains(&family(&function.name));
+            let is_captured = is_logged
+                || is_summed
+                || is_timed
+                || is_checked
+                || hook.is_some()
+                || capture::names_handles(api, function);
             let may_block = watch.is_work && !(watch.is_launch && function.library == Library::Cuda);
             let is_prepared = watch.releases
                 || work.is_some()
+                || effort.is_some()
+                || ends_times
                 || faults.may_inject()
                 || settings.hang.is_some()
                 || matches!(hook, Some(Hook::Around(_)));
@@ -135,6 +164,9 @@ impl Tracer {
                 takes_stack,
                 watch,
                 work,
+                effort,
+                is_timed,
+                ends_times,
                 faults,
                 inout: function.params.iter().find(|param| flow(param) == Some(Flow::InOut)),
                 events: match function.logged_params() {
@@ -198,8 +230,7 @@ impl Tracer {
 impl Plan {
     pub fn status_name(&self, code: i32) -> Cow<'static, str> {
         let dictionary = table::dictionary();
-        let statuses = &dictionary.sets[usize::from(dictionary.functions[usize::from(self.id)].status)];
-        statuses.name(code.into()).map_or_else(|| code.to_string().into(), Cow::Borrowed)
+        dictionary.status_name(&dictionary.functions[usize::from(self.id)], code)
     }
 }
 

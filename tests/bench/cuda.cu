@@ -18,9 +18,9 @@ int main(int argc, char **argv) {
     if (!strcmp(peer, "callback")) {
         OK(cuptiSubscribe(&subscriber, on_call, NULL));
         OK(cuptiEnableDomain(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API));
-    } else if (!strcmp(peer, "activity")) {
+    } else if (*peer) {
         OK(cuptiActivityRegisterCallbacks(give_buffer, take_buffer));
-        OK(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_DRIVER));
+        OK(cuptiActivityEnable(strcmp(peer, "kernels") ? CUPTI_ACTIVITY_KIND_DRIVER : CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
     }
     float *data, amount = 1;
     int size = 32;

@@ -2,11 +2,11 @@
 //!
 //! `bench [--gpu] [FILTER...]` runs the cases and modes whose names hold a filter, or all of them.
 
+mod commands;
 mod modes;
 
 use gputrace_tests::{Run, Sandbox, dep, source, target};
 use modes::Mode;
-use std::time::Instant;
 
 struct Case {
     name: &'static str,
@@ -105,36 +105,6 @@ fn compare(sandbox: &Sandbox, case: &Case, modes: &[&Mode], rounds: usize) {
     }
 }
 
-fn seconds(sandbox: &Sandbox, script: &str) -> f64 {
-    let start = Instant::now();
-    sandbox.shell(script).ok();
-    start.elapsed().as_secs_f64()
-}
-
-fn commands(sandbox: &Sandbox) {
-    println!();
-    for calls in [10_000, 10_000_000] {
-        sandbox.shell(&format!("rm -rf out; \"$GPUTRACE\" run --record out -- ./app argument 2 {}", calls / 2)).ok();
-        for format in ["text", "json"] {
-            let script = format!("\"$GPUTRACE\" show out --format {format} >/dev/null");
-            let time = median((0..3).map(|_| seconds(sandbox, &script)).collect());
-            println!(
-                "show, {calls} calls as {format}: {time:.3} s, {:.1} million calls a second",
-                f64::from(calls) / time / 1e6
-            );
-        }
-        let time = seconds(sandbox, "\"$GPUTRACE\" diff out out");
-        println!("diff, {calls} calls in each: {time:.3} s");
-    }
-    let starts = |prefix| {
-        seconds(sandbox, &format!("L=$(\"$GPUTRACE\" lib); for i in {{1..500}}; do {prefix} /bin/true; done")) * 2.0
-    };
-    for (name, prefix) in [("the library", "LD_PRELOAD=$L"), ("run", "\"$GPUTRACE\" run --")] {
-        let added = median((0..3).map(|_| starts(prefix) - starts("")).collect());
-        println!("start-up of a process with no GPU call, under {name}: {added:.2} ms added");
-    }
-}
-
 fn main() {
     let (flags, filters): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word == "--gpu");
     // Beside the build, as /tmp may be no real disk.
@@ -166,7 +136,9 @@ fn main() {
         let cases = cases.iter().filter(|case| modes.len() > 1 && (!picks_cases || matches(case.name)));
         cases.for_each(|case| compare(&sandbox, case, &modes, rounds));
     }
-    if flags.is_empty() && (filters.is_empty() || matches("commands")) {
-        commands(&sandbox);
+    for (name, time) in [("commands", commands::readers as fn(&Sandbox)), ("start-up", commands::start_up)] {
+        if flags.is_empty() && (filters.is_empty() || matches(name)) {
+            time(&sandbox);
+        }
     }
 }

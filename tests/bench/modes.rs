@@ -27,6 +27,8 @@ fn own() -> Vec<Mode> {
         run("gputrace -t none", "-t none", 1),
         run("gputrace -t errors", "-t errors", 1),
         run("gputrace --record", "--record out/rec", 1),
+        run("gputrace --record --time", "--record out/rec --time", 1),
+        run("gputrace -t summary", "-t summary", 1),
         run("gputrace -t mem", "-t mem", 10),
         run("gputrace, text to stderr", "", 10),
         run("gputrace, JSON to a file", "--format json -o out/log", 10),
@@ -50,6 +52,8 @@ pub fn for_buffers(sandbox: &Sandbox) -> Vec<Mode> {
 pub fn for_opencl(sandbox: &Sandbox) -> Vec<Mode> {
     let peers = [
         mode("cliloader -e", "cliloader -e", 1),
+        mode("cliloader -h", "cliloader -h", 1),
+        mode("cliloader -d", "cliloader -d", 1),
         mode("cliloader -c -f", "cliloader -c -f --dump-dir out", 10),
         mode("cliloader -c", "cliloader -c", 20),
         mode("ltrace", "ltrace -f -e 'cl*' -o out/log", 2000),
@@ -70,7 +74,11 @@ fn installed(sandbox: &Sandbox, peers: impl IntoIterator<Item = Mode>) -> Vec<Mo
 }
 
 pub fn for_cuda() -> Vec<Mode> {
-    let peers = [mode("CUPTI, empty callback", "PEER=callback", 1), mode("CUPTI, driver activity", "PEER=activity", 1)];
+    let peers = [
+        mode("CUPTI, empty callback", "PEER=callback", 1),
+        mode("CUPTI, driver activity", "PEER=activity", 1),
+        mode("CUPTI, kernel timing", "PEER=kernels", 1),
+    ];
     let checks = [
         mode("gputrace --check fault", "\"$GPUTRACE\" run -t errors --check fault --", 1),
         mode("CUDA_LAUNCH_BLOCKING=1", "CUDA_LAUNCH_BLOCKING=1", 2),

@@ -14,6 +14,7 @@ macro_rules! gpu_tests {
 
 mod failures;
 mod launches;
+mod time;
 
 fn launches(log: &Log) -> usize {
     log.calls("cuLaunchKernel").len() + log.calls("cuLaunchCooperativeKernel").len()

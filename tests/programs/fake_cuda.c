@@ -58,7 +58,7 @@ static void *spare_event;
 int cuEventCreate(void **event, unsigned flags) { return (*event = __atomic_exchange_n(&spare_event, NULL, __ATOMIC_RELAXED)) ? 0 : create(event); }
 int cuEventDestroy_v2(void *event) { return spare_event = event, 0; }
 int cuDeviceGetName(char *name, int size) { return strncpy(name, "Fake \"GPU\"\n\033[31m\xff", size), 0; }
-int cuPointerGetAttributes(unsigned count, int *names, void **values) { return *(int *)values[0] = 2, *(long *)values[1] = 4096, 0; }
+int cuPointerGetAttributes(unsigned count, int *names, void **values) { return count < 2 ? 0 : (*(int *)values[0] = 2, *(long *)values[1] = 4096, 0); }
 int cuGraphGetNodes(void *graph, void **nodes, size_t *count) {
     if (nodes) *nodes = (void *)objects;
     return *count = 1, 0;
@@ -89,6 +89,7 @@ ACCEPT(cuEventRecord) ACCEPT(cuLaunchKernelEx) ACCEPT(cuMemcpy2D_v2) ACCEPT(cuMe
 ACCEPT(cuGraphLaunch) ACCEPT(cuGraphChildGraphNodeGetGraph) ACCEPT(cuModuleUnload) ACCEPT(cuLaunchKernel) ACCEPT(cuLaunchCooperativeKernel) ACCEPT(cuMemSetAccess) ACCEPT(cuStreamBatchMemOp_v2) ACCEPT(cuTexRefSetMipmapLevelClamp)
 ACCEPT(cuMemFreeAsync) ACCEPT(cuMemFreeHost) ACCEPT(cuMemAddressFree) ACCEPT(cuMemMap) ACCEPT(cuMemUnmap) ACCEPT(cuMemRelease) ACCEPT(cuArrayDestroy)
 ACCEPT(cuMemcpyDtoD_v2) ACCEPT(cuCtxDestroy_v2) ACCEPT(cuDevicePrimaryCtxReset_v2) ACCEPT(cuStreamDestroy_v2) ACCEPT(cuStreamSynchronize)
+ACCEPT(cuMemcpyHtoD_v2) ACCEPT(cuMemcpyHtoDAsync_v2) ACCEPT(cuMemcpyAsync) ACCEPT(cuMemcpyBatchAsync_v2) ACCEPT(cuMemcpy3DBatchAsync_v2) ACCEPT(cuMemsetD2D16Async)
 #define REFUSE(name) int name(void) { return 1; }
 REFUSE(cuMemcpy3D_v2) REFUSE(cuModuleLoad) REFUSE(cuGraphicsMapResources) REFUSE(cuMemGetInfo_v2)
 

@@ -4,6 +4,7 @@ pub mod failures;
 pub mod launches;
 mod log;
 pub mod objects;
+pub mod reports;
 mod sandbox;
 
 pub use log::{Log, assert_matches_expected};

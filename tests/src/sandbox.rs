@@ -199,9 +199,12 @@ impl Sandbox {
         assert_eq!(run(self.gputrace("run -t all --format json -o live.json --record rec --").args(words)), untraced);
 
         let (live, shown) = (self.read("live.json"), self.gputrace("show rec -t all --format json").ok());
+        // Only `show` has the unfinished calls, and the summary of a process that did not exit.
+        let is_late = |line: &&str| {
+            line.contains("\"duration_ns\":null") || (line.starts_with("{\"type\":\"summary") && !live.contains(line))
+        };
         let sorted = |text: &str| {
-            let mut lines: Vec<_> =
-                text.lines().filter(|line| !line.ends_with("\"result\":null}")).map(String::from).collect();
+            let mut lines: Vec<_> = text.lines().filter(|line| !is_late(line)).map(String::from).collect();
             lines.sort();
             lines
         };

@@ -12,7 +12,7 @@ fn cuda_arguments() {
 #[test]
 fn opencl_arguments_sources_and_builds() {
     let sandbox = Sandbox::with_opencl("opencl_shapes");
-    let ran = sandbox.gputrace("run -t all -o log -- ./app").ok();
+    let ran = sandbox.gputrace("run -t calls,errors,build,source,mem -o log -- ./app").ok();
     assert_eq!(ran.stdout, "-2.5 -10\n");
     assert_matches_expected("opencl_shapes", &sandbox.read("log"));
 }
@@ -22,7 +22,7 @@ fn nvrtc_and_nvjitlink() {
     let sandbox = Sandbox::with_compilers("compile");
     sandbox.trace_unchanged(&["./app"], &[]);
     // NVRTC calls the CUDA driver where there is one.
-    sandbox.gputrace("run -t all --skip cu* -o log -- ./app").ok();
+    sandbox.gputrace("run -t calls,errors,build,source,mem --skip cu* -o log -- ./app").ok();
     assert_matches_expected("compile", &sandbox.read("log"));
 }
 

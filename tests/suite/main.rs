@@ -3,8 +3,10 @@
 mod abi;
 mod builds;
 mod doctor;
+mod exports;
 mod failures;
 mod images;
+mod jobs;
 mod launcher;
 mod launches;
 mod log;
@@ -17,3 +19,4 @@ mod replace;
 mod routes;
 mod stacks;
 mod talk;
+mod time;

@@ -48,7 +48,7 @@ fn short_lived_threads_share_a_lane_and_may_call_from_destructors() {
     assert_eq!(numbers(&shown(&sandbox)).iter().filter(|numbers| **numbers == [0, 1, u64::MAX]).count(), 500);
     assert_eq!(
         sandbox.list(process_folder(&sandbox).to_str().unwrap()),
-        ["exited", "lane-0", "lane-1", "lost", "process.json"]
+        ["ended", "lane-0", "lane-1", "lost", "process.json"]
     );
 }
 
@@ -141,7 +141,7 @@ fn what_is_no_recording_gets_a_clear_error() {
     sandbox.gputrace("run --record rec -- ./app count 1").ok();
     std::fs::write(process_folder(&sandbox).join("process.json"), r#"{"gputrace": 99}"#).unwrap();
     for (path, message) in
-        [("rec", "format 99"), ("app", "is a file"), (".", "holds no recording"), ("nowhere", "No such file")]
+        [("rec", "format 99"), ("app", "is a file"), ("rec/blobs", "holds no recording"), ("nowhere", "No such file")]
     {
         let ran = sandbox.gputrace(&format!("show {path}")).ran();
         assert!(ran.status.code() == Some(125) && ran.stderr.contains(message), "{}", ran.stderr);

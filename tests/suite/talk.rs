@@ -10,8 +10,10 @@ fn check(sandbox: &Sandbox, words: &[&str], file: &str) {
     }
     let log = sandbox.log_of("-t all --record rec", words);
     let types = |log: &Log| Vec::from_iter(log.0.iter().map(|entry| entry["type"].as_str().unwrap())).join(" ");
-    let (start, end) =
-        ("process range_begin call allocation message pause", "memory range_end message call free call free memory");
+    let (start, end) = (
+        "process range_begin call allocation message pause",
+        "memory range_end message call free call free memory summary",
+    );
     assert_eq!(types(&log), format!("{start} resume {end}"));
     let shown = Log::parse(&sandbox.gputrace("show rec -t all --format json").ok().stdout);
     assert_eq!(types(&shown), format!("{start} call allocation call error resume {end}"));

@@ -3,8 +3,10 @@
 use crate::buffers::digest::Output;
 use crate::explain::{Failure, Finding, Tally};
 use crate::objects::Census;
+use crate::record::wire::Damaged;
 use crate::recording::BlobId;
 use crate::stack::StackId;
+use crate::summary::Summary;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,7 +23,13 @@ pub enum Event {
     Tally {
         errors: Vec<Tally>,
     },
+    /// A retry has mended the failure at this stack, or it has failed again. It is recorded, and not printed.
+    Retry {
+        stack: Option<StackId>,
+        recovered: bool,
+    },
     Memory(Census),
+    Summary(Summary),
     /// After a launch, with `--hash`.
     Hashes {
         launch: u64,
@@ -50,6 +58,12 @@ pub enum Event {
     Notice {
         message: String,
     },
+}
+
+impl Event {
+    pub fn read(json: &[u8]) -> Result<Event, Damaged> {
+        serde_json::from_slice(json).map_err(|_| Damaged)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,6 +104,8 @@ pub struct Image {
 pub struct Build {
     pub object: String,
     pub function: String,
+    /// Its source and then any headers. Empty for binaries and links.
+    pub sources: Vec<BlobId>,
     pub options: String,
     pub duration_ns: u64,
     pub succeeded: bool,

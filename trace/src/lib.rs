@@ -5,10 +5,13 @@
 #![forbid(unsafe_code)]
 
 pub mod buffers;
+pub mod device_clock;
 pub mod diagnostics;
+pub mod disk;
 pub mod dump;
 pub mod event;
 pub mod explain;
+pub mod files;
 pub mod image;
 pub mod kernel;
 pub mod machine;
@@ -19,4 +22,12 @@ pub mod recording;
 pub mod render;
 pub mod run;
 pub mod stack;
+pub mod summary;
 pub mod table;
+
+/// Property tests draw the same cases in every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -41,6 +41,11 @@ impl Run {
         self.folder.join("failures")
     }
 
+    /// Holds a file for each recorded process that has a rank, named by its id.
+    pub fn ranks_folder(&self) -> PathBuf {
+        self.folder.join("ranks")
+    }
+
     /// Exists once any process has made a GPU call.
     pub fn called_file(&self) -> PathBuf {
         self.folder.join("called")
@@ -55,4 +60,8 @@ impl Run {
     pub fn buried_failure_file(&self) -> PathBuf {
         self.folder.join("buried-failure")
     }
+}
+
+pub fn unix_ns() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
 }

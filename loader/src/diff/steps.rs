@@ -83,8 +83,7 @@ pub fn for_each(path: &Path, mut visit: impl FnMut(Step) -> Result<()>) -> Resul
         threads.into_iter().enumerate().map(|(at, key)| (key, (at, Names::default()))).collect();
 
     let [texts, jsons] = [Format::Text, Format::Json].map(|format| {
-        let mut settings = Settings::default();
-        settings.format = format;
+        let settings = Settings::default().with_format(format);
         Vec::from_iter(recording.dictionaries.iter().map(|(_, names)| Log::new(&settings, names, false)))
     });
     let notes = recording.for_each(|process, entry| {
@@ -122,5 +121,7 @@ pub fn for_each(path: &Path, mut visit: impl FnMut(Step) -> Result<()>) -> Resul
         let line = String::from_utf8_lossy(&lines).lines().next().unwrap_or_default().into();
         visit(Step { thread: *thread, is_launch, what, line })
     })?;
-    Ok([recording.notes, notes].concat())
+    let runs =
+        (recording.jobs > 1).then(|| format!("{path:?} holds {} runs, which are compared as one", recording.jobs));
+    Ok(recording.notes.into_iter().chain(runs).chain(notes).collect())
 }

@@ -2,15 +2,14 @@
 
 use crate::capture::Capture;
 use crate::capture::memory::Memory;
-use crate::driver::{Driver, function, ok};
+use crate::driver::{
+    CL_EVENT_COMMAND_EXECUTION_STATUS, CL_EVENT_COMMAND_QUEUE, CUDA_ERROR_NOT_READY, Driver, function, ok,
+};
 use crate::pending::Flight;
 use crate::thread::Thread;
 use gputrace_api::Library;
 use std::time::{Duration, Instant};
 
-const CUDA_ERROR_NOT_READY: i32 = 600;
-const CL_EVENT_COMMAND_QUEUE: u32 = 0x11d0;
-const CL_EVENT_COMMAND_EXECUTION_STATUS: u32 = 0x11d3;
 /// No driver can tell whether a kernel waits for something that this thread has yet to do.
 const PATIENCE: Duration = Duration::from_secs(10);
 const SPIN: Duration = Duration::from_millis(1);

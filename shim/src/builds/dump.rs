@@ -1,10 +1,10 @@
 //! Writes a dump. A program's folder appears whole, and is then left alone: it may hold edits.
 
 use crate::shared::Shared;
-use crate::sink::files;
 use crate::thread::Thread;
 use gputrace_trace::dump;
 use gputrace_trace::event::Build;
+use gputrace_trace::files;
 use gputrace_trace::image::{self};
 use gputrace_trace::kernel::demangle;
 use gputrace_trace::recording::BlobId;

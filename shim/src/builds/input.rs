@@ -211,6 +211,12 @@ impl Input {
         }
     }
 
+    /// As [`Input::report`] gives it to PTX.
+    pub fn source_id(&self) -> Option<BlobId> {
+        let is_ptx = self.image.as_ref().is_some_and(|image| image.format == Format::Ptx);
+        self.bytes.as_deref().filter(|_| is_ptx).map(|bytes| BlobId::of(until_nul(bytes))).or(self.id)
+    }
+
     /// Logs the image, now that the object that it went into has a name.
     pub fn report(&self, thread: &mut Thread, object: &str) {
         if let (Some(bytes), Some(Format::Ptx), false) =

@@ -9,6 +9,7 @@ use crate::stacks::Depth;
 use crate::thread::Thread;
 use gputrace_api::Library;
 use gputrace_trace::explain::order;
+use gputrace_trace::record::work::Block;
 use gputrace_trace::record::{Outcome, Ticks};
 
 impl Call {
@@ -19,6 +20,9 @@ impl Call {
         if let Some(code) = plan.faults.inject() {
             self.detour = Some(Box::new(Detour { answer: Some(code), is_injected: true, ..Detour::default() }));
             return;
+        }
+        if plan.ends_times {
+            thread.end_times(capture);
         }
         if plan.watch.releases {
             thread.begin_releases(capture, &mut self.begun);
@@ -43,6 +47,14 @@ impl Call {
         if let Some(flight) = self.flight.as_mut().filter(|_| plan.is_checked && thread.settings().reads_buffers()) {
             let inspection = thread.begin_inspection(capture, flight);
             self.detour = inspection.is_some().then(|| Box::new(Detour { inspection, ..Detour::default() }));
+        }
+        if let Some(effort) = &plan.effort {
+            self.work = thread.begin_effort(capture, effort);
+            thread.lane.set_site(self.depth, self.work.and_then(|work| work.site));
+            if plan.is_timed {
+                let detour = self.detour.get_or_insert_default();
+                detour.timing = thread.begin_timing(capture, effort, &mut detour.rewrites);
+            }
         }
         match plan.hook {
             Some(Hook::Around(before)) => self.hook_before(thread, before),
@@ -74,6 +86,7 @@ impl Call {
     pub(super) fn conclude(&mut self, thread: &mut Thread, mut outcome: Outcome, result: &mut u64) {
         let (plan, flight) = (self.plan(), self.flight);
         let now = (plan.is_captured || outcome.is_failure()).then(arch::ticks);
+        let timing = self.detour.as_mut().and_then(|detour| thread.mark_end(&self.capture, detour.timing.take()?));
         thread.unwatch_call(self.depth);
         thread.settle_objects(&self.capture, &self.begun, outcome, *result);
         if let Some((work, flight)) = plan.work.as_ref().zip(flight.as_ref()) {
@@ -87,11 +100,17 @@ impl Call {
         if plan.takes_stack {
             outcome.stack = thread.stack(&self.capture, Depth::Whole);
         }
+        let work = match (&plan.effort, self.work, now) {
+            (Some(effort), Some(work), Some(now)) if outcome.code == 0 => {
+                Some(thread.end_effort(&self.capture, effort, work, now.since(self.start)))
+            }
+            _ => None,
+        };
         let fresh = outcome.is_failure().then(|| thread.judge(&self.capture, outcome)).flatten();
         let (mut values, mut duration) = (Vec::new(), Ticks(0));
         match now.filter(|_| plan.is_captured || fresh.is_some()) {
             Some(now) => {
-                let written = self.end(thread, now, outcome, *result);
+                let written = self.end(thread, now, outcome, work, *result);
                 duration = now.since(self.start);
                 values.extend_from_slice(if fresh.is_some() || plan.is_checked {
                     thread.lane.bytes(written)
@@ -100,6 +119,15 @@ impl Call {
                 });
             }
             None => thread.lane.free(self.depth),
+        }
+        if let Some((timing, work)) = timing.zip(work) {
+            let cursor = &thread.lane.cursor;
+            let (called_ns, duration_ns) =
+                (cursor.anchor.time_ns(cursor.ticks.since(duration)), cursor.anchor.duration_ns(duration));
+            thread.await_timing(&self.capture, timing, work.task, called_ns, duration_ns);
+        }
+        if work.is_some_and(|work| work.block == Block::Waits) && thread.settings().time {
+            thread.read_times(&self.capture);
         }
         if plan.hook.is_some() {
             *result = self.hook_after(thread, duration, *result);

@@ -13,7 +13,8 @@ use crate::sink::Mark;
 use crate::thread::{self, Thread};
 use crate::tracer::{Plan, Tracer};
 use gputrace_api::{Flow, Member, Status, family};
-use gputrace_trace::record::{Outcome, Ticks};
+use gputrace_trace::record::work::Work;
+use gputrace_trace::record::{Body, Outcome, Ticks};
 use std::cell::Cell;
 use std::ops::Range;
 
@@ -65,6 +66,7 @@ pub struct Call {
     detour: Option<Box<Detour>>,
     begun: Begun,
     flight: Option<Flight>,
+    work: Option<Work>,
     /// Shows in the lane that the call is in progress.
     mark: Option<Mark>,
 }
@@ -87,6 +89,7 @@ pub unsafe extern "C-unwind" fn dispatch(route: &'static Route, frame: *mut Fram
         detour: None,
         begun: Begun::default(),
         flight: None,
+        work: None,
         mark: None,
     };
     if depth > 0 && call.is_passed_on(&local.enclosing) {
@@ -101,7 +104,7 @@ pub unsafe extern "C-unwind" fn dispatch(route: &'static Route, frame: *mut Fram
         local.with_thread(|thread| with_room(|| call.conclude(thread, outcome, &mut result)));
     } else if plan.is_captured {
         let now = arch::ticks();
-        local.with_thread(|thread| call.end(thread, now, outcome, result));
+        local.with_thread(|thread| call.end(thread, now, outcome, None, result));
     } else if let Some(mark) = call.mark {
         mark.clear();
     }
@@ -233,16 +236,28 @@ impl Call {
 
     /// Writes the call's record, and gives the place of its values.
     #[inline(always)]
-    fn end(&mut self, thread: &mut Thread, now: Ticks, outcome: Outcome, result: u64) -> Range<usize> {
+    fn end(
+        &mut self,
+        thread: &mut Thread,
+        now: Ticks,
+        outcome: Outcome,
+        work: Option<Work>,
+        result: u64,
+    ) -> Range<usize> {
         let (plan, tracer, stage) = (self.plan(), thread.process.tracer, self.stage);
         let duration = if plan.is_captured { now.since(self.start) } else { Ticks(0) };
         thread.prepare(now);
-        let values = thread.lane.call(self.depth, plan.id, now, duration, outcome, |out, slot| {
+        let values = thread.lane.call(self.depth, plan.id, now, duration, (outcome, work.as_ref()), |out, slot| {
             self.capture.exit(tracer, out, stage, slot.zip(self.leading), result);
         });
-        if plan.is_printed && !thread.printer.is_paused(false) {
-            let entry = thread.lane.cursor.call(plan.id, duration, outcome, thread.lane.bytes(values.clone()));
-            thread.printer.print(&entry, &[], false);
+        if plan.is_printed || thread.profile.is_some() {
+            let entry = thread.lane.cursor.call(plan.id, duration, outcome, work, thread.lane.bytes(values.clone()));
+            if let (Some(profile), Body::Call(call)) = (thread.profile, &entry.body) {
+                profile.lock().add_call(&entry, call);
+            }
+            if plan.is_printed && !thread.printer.is_paused(false) {
+                thread.printer.print(&entry, &[], false);
+            }
         }
         values
     }

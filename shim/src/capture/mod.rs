@@ -176,8 +176,16 @@ impl Capture {
 
     /// The field at `path` in the struct that a parameter points to, once the call has returned.
     pub fn field(&self, param: &str, path: &[&str]) -> Option<(u64, &'static Member)> {
-        let param = self.param_named(param)?;
-        let (mut address, mut shape, mut found) = (self.arguments.get(param), &param.shape.pointer()?.to, None);
+        self.field_of_item(self.param_named(param)?, 0, path)
+    }
+
+    /// The same, in one of an array of structs.
+    pub fn field_of_item(&self, param: &'static Member, at: u64, path: &[&str]) -> Option<(u64, &'static Member)> {
+        let mut shape = match &param.shape.pointer()?.to {
+            Shape::Array { item, .. } => item,
+            shape => shape,
+        };
+        let (mut address, mut found) = (self.arguments.get(param).wrapping_add(at * shape.size() as u64), None);
         for name in path {
             let Shape::Struct { id, .. } = *shape else { return None };
             let members = &crate::tracer::get().api.structs[usize::from(id)].members;

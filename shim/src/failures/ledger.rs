@@ -75,6 +75,10 @@ impl Ledger {
         Some((id, true))
     }
 
+    pub fn recovered(&self, key: &Key) -> Option<&Tally> {
+        Some(&self.causes[*self.known.get(key)?]).filter(|cause| cause.recovered)
+    }
+
     pub fn follow(&mut self, cause: CauseId, function: &str, result: &str) {
         let followers = &mut self.causes[cause].followers;
         match followers.iter_mut().find(|known| known.function == function && known.result == result) {

@@ -166,6 +166,7 @@ impl Thread {
 
         let warned = self.recent.warned.take().filter(|warned| warned.1 == stack).map(|warned| warned.0);
         let is_fatal = plan.function.library == Library::Cuda && causes::CUDA_FAULTS.contains(&outcome.code);
+        let mut relapse = None;
         let counted = process.with_ledger(|ledger| {
             if let Some((kernel, index)) = kernel.zip(index).filter(|_| ledger.unset.len() < MOST_UNSET) {
                 ledger.unset.insert((kernel.0.number(), index as usize), stack);
@@ -178,12 +179,16 @@ impl Thread {
                 None => {
                     let kind = if outcome.injected { Kind::Injected } else { Kind::Other };
                     let new = || tally(kind, Some(&plan.function.name), Some(result.clone().into()), stack);
+                    relapse = ledger.recovered(&key).map(|cause| cause.stack);
                     ledger.count(key, is_fatal, new).map(|(cause, is_new)| (cause, Some(is_new)))?
                 }
             };
             plan.faults.makes.inspect(|&kind| ledger.note_unmade(kind, cause));
             Some((cause, is_new))
         });
+        if let Some(stack) = relapse {
+            self.event(&Event::Retry { stack, recovered: false }, &[]);
+        }
         match counted {
             Some((cause, Some(true))) => return Some(Fresh { cause, stack, driver }),
             Some((cause, Some(false))) => self.note_aftermath(capture, cause),

@@ -5,6 +5,7 @@ use crate::capture::Capture;
 use crate::stacks::Depth;
 use crate::thread::Thread;
 use gputrace_api::FunctionId;
+use gputrace_trace::event::Event;
 use gputrace_trace::explain::Kind;
 
 const MOST_RETRIES: usize = 8;
@@ -54,9 +55,8 @@ impl Thread {
         let (process, kernel, object, launches) =
             (self.process, capture.kernel_name(), capture.code_object(), self.launcher.launches);
         let origin = process.origin_of(self.stack(capture, Depth::Whole));
-        for retry in
-            self.recent.retries.extract_if(.., |retry| retry.function == capture.plan.id && retry.kernel == kernel)
-        {
+        let is_meant = |retry: &mut Retry| retry.function == capture.plan.id && retry.kernel == kernel;
+        for retry in Vec::from_iter(self.recent.retries.extract_if(.., is_meant)) {
             let stack = process.failures.ledger.lock().causes[retry.cause].stack;
             let is_same = if retry.object.is_some() {
                 retry.object == object
@@ -64,9 +64,14 @@ impl Thread {
                 kernel.is_some() || retry.launches == launches
             };
             let is_retry = is_same || process.origin_of(stack) == origin;
-            process.with_ledger(|ledger| {
-                ledger.causes[retry.cause].recovered = is_retry && ledger.causes[retry.cause].followers.is_empty()
+            let recovered = process.with_ledger(|ledger| {
+                let cause = &mut ledger.causes[retry.cause];
+                cause.recovered = is_retry && cause.followers.is_empty();
+                cause.recovered
             });
+            if recovered {
+                self.event(&Event::Retry { stack, recovered }, &[]);
+            }
         }
     }
 }

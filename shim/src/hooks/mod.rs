@@ -72,6 +72,14 @@ pub fn find(function: &Function, settings: &Settings) -> Option<Hook> {
             After(opencl::kernels::command_buffer)
         }
 
+        name if settings.times_device() && name.starts_with("clCreateCommandQueue") => {
+            Around(opencl::profiling::create_queue)
+        }
+        "clGetCommandQueueInfo" if settings.times_device() => Around(opencl::profiling::queue_info),
+        "clGetEventProfilingInfo" if settings.times_device() => Around(opencl::profiling::event_times),
+        "clGetEventInfo" if settings.times_device() => Around(opencl::profiling::event_info),
+        "clGetContextInfo" if settings.times_device() => Around(opencl::profiling::context_info),
+
         "cuModuleLoad" | "cuModuleLoadData" | "cuModuleLoadDataEx" | "cuModuleLoadFatBinary" => {
             Around(cuda::modules::load)
         }
@@ -129,6 +137,8 @@ pub struct State {
     /// Whether a device names arguments unasked, in a build with these options.
     has_argument_names: Shared<HashMap<DeviceAndOptions, bool>>,
     command_buffers: Shared<HashMap<u64, Vec<KernelId>>>,
+    /// The queues that keep times though the program did not ask, each with the list that it gave.
+    profiled_queues: Shared<HashMap<u64, Vec<u64>>>,
     units: Shared<HashMap<u64, nvrtc::Unit>>,
     links: Shared<HashMap<u64, links::Link>>,
     modules: Shared<HashMap<u64, cuda::modules::Module>>,
@@ -166,6 +176,7 @@ pub struct Detour {
     pub is_injected: bool,
     pub sequel: Option<Sequel>,
     pub inspection: Option<crate::buffers::Inspection>,
+    pub timing: Option<crate::timing::Timing>,
     /// For a call that may build something.
     pub stack: Option<StackId>,
 }
@@ -273,7 +284,16 @@ impl Hooked<'_> {
     /// This call, as a build.
     fn build(&self, object: String, options: String, logs: Vec<BuildLog>) -> Build {
         let (function, duration_ns) = (self.function().name.clone(), self.duration_ns);
-        Build { object, function, options, duration_ns, succeeded: self.code == 0, logs, stack: self.detour.stack }
+        Build {
+            object,
+            function,
+            sources: Vec::new(),
+            options,
+            duration_ns,
+            succeeded: self.code == 0,
+            logs,
+            stack: self.detour.stack,
+        }
     }
 }
 

@@ -122,7 +122,8 @@ impl Unit {
         // NVRTC quotes the source itself.
         let log =
             call.driver().output("nvrtcGetProgramLog", handle).map(|log| build_log(None, text_of(log), None, &[]));
-        call.build(call.name_of("program", call.arg("prog")), joined(options), log.into_iter().collect())
+        let build = call.build(call.name_of("program", call.arg("prog")), joined(options), log.into_iter().collect());
+        Build { sources: self.files.iter().map(|file| BlobId::of(&file.1)).collect(), ..build }
     }
 
     fn outputs(&self, driver: Driver, handle: u64) -> Files {

@@ -29,8 +29,8 @@ use crate::thread::Thread;
 use devices::{DeviceId, Usage};
 use gputrace_api::Verb;
 use gputrace_trace::objects::{Change, Group};
-use gputrace_trace::record::Outcome;
 use gputrace_trace::record::wire::Handle;
+use gputrace_trace::record::{Note, Outcome};
 use gputrace_trace::stack::StackId;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -146,7 +146,7 @@ impl Thread {
 
     pub fn log_changes(&mut self) {
         for at in 0..self.tracker.changes.len() {
-            self.change(&{ self.tracker.changes[at] });
+            self.note(Note::Change(&{ self.tracker.changes[at] }));
         }
         self.tracker.changes.clear();
         if std::mem::take(&mut self.tracker.is_check_due) {

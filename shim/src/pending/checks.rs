@@ -102,14 +102,16 @@ impl Proof {
 impl Thread {
     /// While `work` runs, this thread's calls invalidate no other's capture.
     pub fn beside_captures<T>(&mut self, capture: &Capture, work: impl FnOnce() -> T) -> T {
-        if capture.plan.function.library != Library::Cuda {
-            return work();
-        }
-        let exchange =
-            function!(self.remembered(Driver(capture.target)), "cuThreadExchangeStreamCaptureMode", (mode: &mut u32));
+        let is_cuda = capture.plan.function.library == Library::Cuda;
+        self.beside_captures_of(is_cuda.then_some(Driver(capture.target)), |_| work())
+    }
+
+    pub fn beside_captures_of<T>(&mut self, cuda: Option<Driver>, work: impl FnOnce(&mut Thread) -> T) -> T {
+        let exchange = cuda
+            .and_then(|cuda| function!(self.remembered(cuda), "cuThreadExchangeStreamCaptureMode", (mode: &mut u32)));
         let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
         let is_relaxed = exchange.as_ref().is_some_and(|exchange| exchange(&mut mode) == 0);
-        let result = work();
+        let result = work(self);
         exchange.filter(|_| is_relaxed).map(|exchange| exchange(&mut mode));
         result
     }

@@ -8,10 +8,10 @@ mod checks;
 pub mod hang;
 mod work;
 
-pub use work::Work;
+pub use work::{StreamParam, Work};
 
 use crate::capture::Capture;
-use crate::driver::{CU_STREAM_PER_THREAD, Driver, words_of};
+use crate::driver::{CL_QUEUE_PROPERTIES, CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, Driver, words_of};
 use crate::failures::Wreck;
 use crate::guard::Uncancellable;
 use crate::objects::Slot;
@@ -29,8 +29,6 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use work::Act;
 
-const CU_STREAM_LEGACY: u64 = 1;
-const CL_QUEUE_PROPERTIES: u32 = 0x1093;
 const CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE: u64 = 1;
 
 /// A bit for each track.
@@ -203,6 +201,19 @@ impl Thread {
         Some(at)
     }
 
+    /// The call's stream, with a default one by its number. Nothing for work that goes into a graph.
+    #[inline]
+    pub fn running_stream(&mut self, capture: &Capture, param: &StreamParam) -> Option<u64> {
+        let given = param.param.map_or(0, |stream| capture.arguments.get(stream));
+        let stream = match param.within.map_or(Some(given), |offset| self.pages.word(given.wrapping_add(offset)))? {
+            0 if param.is_per_thread => CU_STREAM_PER_THREAD,
+            0 => CU_STREAM_LEGACY,
+            stream => stream,
+        };
+        let may_capture = self.process.pending.captures.any_open() && capture.plan.function.library == Library::Cuda;
+        (!may_capture || !self.is_capturing(capture, stream)).then_some(stream)
+    }
+
     pub fn begin_work(&mut self, capture: &Capture, work: &Work) -> Flight {
         let process = self.process;
         if work.act == Act::WaitForContext {
@@ -216,20 +227,7 @@ impl Thread {
         if matches!(work.act, Act::WaitForContext | Act::WaitForEvents) {
             return Flight::default();
         }
-        let given = work.stream.map_or(0, |stream| capture.arguments.get(stream));
-        let stream = match work.within.map_or(Some(given), |offset| self.pages.word(given.wrapping_add(offset))) {
-            Some(0) if work.is_per_thread => CU_STREAM_PER_THREAD,
-            Some(0) => CU_STREAM_LEGACY,
-            Some(stream) => stream,
-            None => return Flight::default(),
-        };
-        // What goes into a graph does not run now.
-        if process.pending.captures.any_open()
-            && capture.plan.function.library == Library::Cuda
-            && self.is_capturing(capture, stream)
-        {
-            return Flight::default();
-        }
+        let Some(stream) = self.running_stream(capture, &work.stream) else { return Flight::default() };
         let Some(at) = self.find_track(capture, work, stream) else { return Flight::default() };
         let ticket =
             (self.settings().checks.fault && work.act == Act::Launch).then(|| self.take_ticket(capture, at)).flatten();

@@ -13,14 +13,37 @@ pub enum Act {
     WaitForEvents,
 }
 
-pub struct Work {
-    pub act: Act,
-    pub stream: Option<&'static Member>,
+/// Where a function's stream or queue is.
+pub struct StreamParam {
+    pub param: Option<&'static Member>,
     /// The parameter is a struct's address, and the stream is at this offset.
     pub within: Option<u64>,
-    pub stream_kind: KindId,
     /// NULL is the thread's own default stream, not the context's.
     pub is_per_thread: bool,
+}
+
+impl StreamParam {
+    pub fn new(function: &'static Function, api: &Api) -> StreamParam {
+        let is_stream = |param: &&Member| ["hStream", "stream", "command_queue", "config"].contains(&&param.name[..]);
+        let (mut param, mut within) = (function.params.iter().find(is_stream), None);
+        if let Some(&Shape::Struct { id, .. }) =
+            param.and_then(|param| param.shape.pointer()).map(|pointer| &pointer.to)
+        {
+            let member = api.structs[usize::from(id)].members.iter().find(|member| member.name == "hStream");
+            (param, within) = (member.and(param), member.map(|member| member.offset.into()));
+        }
+        StreamParam {
+            param,
+            within,
+            is_per_thread: function.name.ends_with("_ptsz") || function.name.ends_with("_ptds"),
+        }
+    }
+}
+
+pub struct Work {
+    pub act: Act,
+    pub stream: StreamParam,
+    pub stream_kind: KindId,
     /// The event that it records or waits for, or for OpenCL a pointer to the one that it makes.
     pub event: Option<&'static Member>,
     pub blocking: Option<&'static Member>,
@@ -34,35 +57,22 @@ impl Work {
     pub fn new(function: &'static Function, names: &FunctionNames, api: &Api) -> Option<Work> {
         let param = |wanted: &[&str]| function.params.iter().find(|param| wanted.contains(&&param.name[..]));
         let (name, is_cuda) = (family(&function.name), function.library == Library::Cuda);
-        let mut stream = param(&["hStream", "stream", "command_queue", "config"]);
+        let stream = StreamParam::new(function, api);
         let act = match name {
             "cuStreamSynchronize" | "cuStreamQuery" | "cuMemcpyDtoH" | "clFinish" => Act::WaitForStream,
             "cuCtxSynchronize" => Act::WaitForContext,
             "cuEventSynchronize" | "cuEventQuery" | "clWaitForEvents" => Act::WaitForEvents,
             "cuEventRecord" | "cuEventRecordWithFlags" => Act::Enqueue,
             "cuStreamWaitValue32" | "cuStreamWaitValue64" => Act::Launch,
-            _ if stream.is_none() || !(is_cuda || name.starts_with("clEnqueue")) => return None,
+            _ if stream.param.is_none() || !(is_cuda || name.starts_with("clEnqueue")) => return None,
             _ if names.has_class("launch") => Act::Launch,
             _ if is_cuda => return None,
             _ => Act::Enqueue,
         };
-        let mut within = None;
-        if let Some(&Shape::Struct { id, .. }) =
-            stream.and_then(|stream| stream.shape.pointer()).map(|pointer| &pointer.to)
-        {
-            within = api.structs[usize::from(id)]
-                .members
-                .iter()
-                .find(|member| member.name == "hStream")
-                .map(|member| member.offset.into());
-            stream = stream.filter(|_| within.is_some());
-        }
         Some(Work {
             act,
             stream,
-            within,
             stream_kind: crate::objects::kind_id(if is_cuda { "stream" } else { "queue" }),
-            is_per_thread: function.name.ends_with("_ptsz") || function.name.ends_with("_ptds"),
             event: param(&["hEvent", "event"]),
             blocking: function.params.iter().find(|param| param.name.starts_with("blocking")),
         })

@@ -3,14 +3,16 @@
 //! Without a recording each record overwrites the last. The head is then plain memory, or under `run` a
 //! file that shows the calls in progress.
 
-use super::files;
 use super::mapping;
 use super::recorder::Recorder;
 use gputrace_api::FunctionId;
-use gputrace_trace::objects::Change;
+use gputrace_trace::event::ProcessInfo;
+use gputrace_trace::files;
 use gputrace_trace::record::wire::Writer;
-use gputrace_trace::record::{self, Anchor, Cursor, OVERHEAD, Outcome, Ticks};
+use gputrace_trace::record::work::Work;
+use gputrace_trace::record::{self, Anchor, Cursor, Note, OVERHEAD, Outcome, Ticks};
 use gputrace_trace::recording::lane::{BUFFER, Fill, Head, MAGIC, Slot};
+use gputrace_trace::stack::StackId;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -60,7 +62,7 @@ impl OpenSlot<'_> {
 
     #[inline(always)]
     pub fn publish(self, function: FunctionId, len: usize, start: Ticks) -> Mark {
-        (self.0.function, self.0.len) = (function.into(), len as u32);
+        (self.0.function, self.0.len, self.0.site) = (function, len as u16, 0);
         publish(&mut self.0.start, start.0);
         Mark(NonNull::from(&mut self.0.start))
     }
@@ -80,10 +82,10 @@ impl Mark {
 
 impl Lane {
     /// It starts to record at its first anchor.
-    pub fn new(pid: u32, recorder: Option<&'static Recorder>) -> Lane {
+    pub fn new(process: &ProcessInfo, recorder: Option<&'static Recorder>) -> Lane {
         // SAFETY: the mapping is new, and all zeros is a valid head.
         let head = unsafe { &mut *mapping::anonymous() };
-        let cursor = Cursor { pid, ..Cursor::default() };
+        let cursor = Cursor { pid: process.pid, rank: process.rank, ..Cursor::default() };
         Lane {
             cursor,
             failure: None,
@@ -117,6 +119,12 @@ impl Lane {
     pub fn restart(&mut self, depth: usize, start: Ticks) {
         if let Some(slot) = self.head.slots.get_mut(depth) {
             publish(&mut slot.start, start.0);
+        }
+    }
+
+    pub fn set_site(&mut self, depth: usize, site: Option<StackId>) {
+        if let Some(slot) = self.head.slots.get_mut(depth) {
+            slot.site = site.map_or(0, StackId::get);
         }
     }
 
@@ -159,12 +167,12 @@ impl Lane {
         function: FunctionId,
         end: Ticks,
         duration: Ticks,
-        outcome: Outcome,
+        (outcome, work): (Outcome, Option<&Work>),
         values: impl FnOnce(&mut Writer, Option<&[u8]>),
     ) -> Range<usize> {
         let at = self.fill.buffered;
         let room = &mut self.head.buffer[at..at + CALL_ROOM];
-        let mut out = self.cursor.begin_call(room, function, end, duration, outcome);
+        let mut out = self.cursor.begin_call(room, function, end, duration, outcome, work);
         let before = out.position();
         // A child that was forked inside the call has a new lane, with an empty slot.
         values(&mut out, self.head.slots.get(depth).filter(|slot| slot.start != 0).map(|slot| &slot.values[..]));
@@ -178,7 +186,7 @@ impl Lane {
         at + size - (after - before)..at + size
     }
 
-    /// What [`Lane::call`] or [`Lane::change`] has just written.
+    /// What [`Lane::call`] or [`Lane::note`] has just written.
     pub fn bytes(&self, values: Range<usize>) -> &[u8] {
         &self.head.buffer[values]
     }
@@ -194,9 +202,9 @@ impl Lane {
     }
 
     /// Gives the place of the record's body.
-    pub fn change(&mut self, now: Ticks, change: &Change) -> Range<usize> {
+    pub fn note(&mut self, now: Ticks, note: Note) -> Range<usize> {
         let at = self.fill.buffered;
-        let (size, body) = self.cursor.write_change(&mut self.head.buffer[at..at + CALL_ROOM], now, change);
+        let (size, body) = self.cursor.write_note(&mut self.head.buffer[at..at + CALL_ROOM], now, note);
         self.commit(size);
         at + size - body..at + size
     }

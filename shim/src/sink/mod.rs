@@ -1,7 +1,5 @@
 //! Where records go: into a lane of the recording, and onto the live log.
 
-mod disk;
-pub mod files;
 mod lane;
 pub mod mapping;
 mod output;

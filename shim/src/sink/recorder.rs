@@ -1,9 +1,10 @@
 //! One process's part of a recording.
 
-use super::{files, mapping};
+use super::mapping;
 use gputrace_trace::event::ProcessInfo;
+use gputrace_trace::files;
 use gputrace_trace::recording::board::Board;
-use gputrace_trace::recording::{BOARD, BlobId, Blobs, EXITED, LANE_PREFIX, LOST, MANIFEST, Manifest, VERSION};
+use gputrace_trace::recording::{BOARD, BlobId, Blobs, Ending, LANE_PREFIX, LOST, MANIFEST, Manifest, VERSION};
 use gputrace_trace::table::DICTIONARY_JSON;
 use serde::Serialize;
 use std::fs::{self, File};
@@ -68,9 +69,9 @@ impl Recorder {
     }
 
     /// If it fails, the process looks as if it had been killed.
-    pub fn mark_exit(&self) {
+    pub fn mark_exit(&self, status: u8) {
         let _ = if self.keeps_records {
-            files::create(&self.folder.join(EXITED), &[]).map(drop)
+            Ending::now(Some(status), None).write(&self.folder)
         } else {
             fs::remove_dir_all(&self.folder)
         };

@@ -1,13 +1,13 @@
 //! A file that the log is written to, followed by identity rather than by descriptor: the program
 //! may close or redirect any descriptor, and its own files must never get gputrace's lines.
 
-use super::disk;
 use crate::guard::Uncancellable;
+use gputrace_trace::disk;
 use std::ffi::{CStr, CString, OsStr};
 use std::fs::{self, File};
 use std::io;
 use std::mem::zeroed;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -111,7 +111,9 @@ impl Stream {
             libc::S_IFIFO | libc::S_IFSOCK => return without_sigpipe(|| write_all(fd, bytes)),
             libc::S_IFREG if self.allowance.fetch_sub(len as i64, Relaxed) < len as i64 => {
                 let size = status(fd, c"", libc::STATX_SIZE).map_or(0, |found| found.stx_size);
-                self.allowance.store(disk::check_room(fd, len, size + len)? as i64, Relaxed);
+                // SAFETY: it is only asked which disk it is on.
+                let file = unsafe { BorrowedFd::borrow_raw(fd) };
+                self.allowance.store(disk::check_room(file, len, size + len)? as i64, Relaxed);
             }
             _ => {}
         }

@@ -100,7 +100,7 @@ impl Spots {
 #[cfg(test)]
 proptest::proptest! {
     #![proptest_config(proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 64, failure_persistence: None, ..Default::default()
+        cases: 64, ..crate::seeded()
     })]
     #[test]
     fn it_agrees_with_a_look_at_each_element(

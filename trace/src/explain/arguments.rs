@@ -1,6 +1,6 @@
 //! Arguments, ranges and handles that the driver refuses.
 
-use super::{Explanation, Kind, grouped, listed};
+use super::{Explanation, Kind, counted, grouped, listed};
 use crate::kernel::{Class, Kernel};
 use crate::stack::StackId;
 
@@ -44,7 +44,7 @@ pub fn setting(
             ((size == 0).then(|| "is given 0 bytes of local memory".into())?, "give it at least 1".into())
         }
         _ if is_handle && size != 8 => (
-            format!("is given {} bytes, and takes a cl_mem", grouped(size)),
+            format!("is given {}, and takes a cl_mem", counted(size, "byte", "bytes")),
             "pass sizeof(cl_mem), and the address of the cl_mem".into(),
         ),
         _ if is_handle && !is_null && !is_object => (
@@ -53,7 +53,10 @@ pub fn setting(
         ),
         Some(scalar) if !is_handle && !scalar.fits(size as usize) => {
             let needed = if scalar.lanes == 3 { scalar.size() / 3 * 4 } else { scalar.size() };
-            (format!("is given {} bytes, and takes {needed}", grouped(size)), format!("pass a cl_{ty} and its size"))
+            (
+                format!("is given {}, and takes {needed}", counted(size, "byte", "bytes")),
+                format!("pass a cl_{ty} and its size"),
+            )
         }
         _ if !is_handle && is_null => ("is given NULL".into(), "pass the address of its value".into()),
         _ => return None,
@@ -98,9 +101,9 @@ pub fn range(span: &Span) -> Option<Explanation> {
         return Some(bad(format!("{role} starts at {negative}, before {buffer}")).fix("check the offset's arithmetic"));
     }
     let past = (u128::from(span.offset) + span.bytes).checked_sub(span.size.into()).filter(|&past| past > 0)?;
-    let [past, bytes, offset, size] = [past, span.bytes, span.offset.into(), span.size.into()].map(grouped);
-    let message =
-        format!("{role} ends {past} bytes past {buffer}: {bytes} bytes from offset {offset}, and it has {size}");
+    let ([past, bytes], [offset, size]) =
+        ([past, span.bytes].map(|count| counted(count, "byte", "bytes")), [span.offset, span.size].map(grouped));
+    let message = format!("{role} ends {past} past {buffer}: {bytes} from offset {offset}, and it has {size}");
     let fix = "sizes and offsets are in bytes: check this call's against the allocation's";
     Some(bad(message).place(format!("{buffer} was made"), span.made).fix(fix))
 }

@@ -154,6 +154,12 @@ pub fn grouped(number: impl Into<u128>) -> String {
     Vec::from_iter(groups).join(",")
 }
 
+/// `1 byte`, `4,096 bytes`.
+pub fn counted(count: impl Into<u128>, one: &str, many: &str) -> String {
+    let count = count.into();
+    format!("{} {}", grouped(count), if count == 1 { one } else { many })
+}
+
 /// `a, b and c`.
 pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
     let mut items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();

@@ -204,7 +204,6 @@ impl Part {
 mod tests {
     use super::*;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     /// A fatbin with one entry of each packing.
     fn sample() -> Vec<u8> {
@@ -233,7 +232,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 3000, failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig { cases: 3000, ..crate::seeded() })]
 
         #[test]
         fn the_parts_of_a_damaged_fatbin_lie_inside_it(changes in prop::collection::vec((0..400usize, any::<u8>()), 1..6), cut in 0..800usize) {

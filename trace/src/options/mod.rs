@@ -39,6 +39,7 @@ pub struct Settings {
     pub checks: Checks,
     pub capture: Option<PathBuf>,
     pub hash: bool,
+    pub time: bool,
     /// Empty for all.
     pub kernels: Vec<WildMatch>,
     pub launches: Option<RangeInclusive<u64>>,
@@ -58,8 +59,6 @@ pub struct Opt {
     /// Empty for a switch.
     pub value_name: &'static str,
     pub help: &'static str,
-    /// `show` takes it too.
-    pub shapes_log: bool,
     apply: Apply,
 }
 
@@ -79,6 +78,11 @@ impl Value<'_> {
 
     fn text(&self) -> String {
         self.raw.to_string_lossy().into()
+    }
+
+    fn switch(&self) -> Result<bool, String> {
+        let words = ["1", "0", "true", "false", "yes", "no", "on", "off"];
+        keyword(&self.text(), "value", &Vec::from_iter(words.into_iter().zip([true, false].into_iter().cycle())))
     }
 
     /// Drops the line ending that a variable picks up from a file saved on Windows.
@@ -169,6 +173,19 @@ impl Settings {
         self.record.is_some() || self.topics().has(topic)
     }
 
+    /// Times on the device are asked for, and something shows them.
+    pub fn times_device(&self) -> bool {
+        self.time && (self.wants(Topic::Summary) || self.wants(Topic::Calls))
+    }
+
+    pub fn with_format(self, format: Format) -> Settings {
+        Settings { format, ..self }
+    }
+
+    pub fn with_topics(self, topics: Topics) -> Settings {
+        Settings { trace: Some(topics), ..self }
+    }
+
     pub fn topics(&self) -> Topics {
         let always = Topics::from(Topic::Errors).with(Topic::Build);
         // These have nothing to show but errors.
@@ -180,6 +197,8 @@ impl Settings {
         let chosen = self.trace.map(|chosen| if needs_errors { chosen.with(Topic::Errors) } else { chosen });
         chosen.unwrap_or(if self.record.is_some() && self.only.is_none() && self.skip.is_none() {
             always
+        } else if self.time {
+            always.with(Topic::Calls).with(Topic::Summary)
         } else {
             always.with(Topic::Calls)
         })

@@ -8,9 +8,8 @@ pub const OPTIONS: &[Opt] = &[
         short: Some('t'),
         variable: "GPU_TRACE",
         value_name: "LIST",
-        help: "Topics to log: calls, errors, build, source, mem, all, none. \
+        help: "Topics to log: calls, errors, build, source, mem, summary, all, none. \
                The default is calls,errors,build, or errors,build while recording",
-        shapes_log: true,
         apply: |settings, value| Topics::parse(&value.text()).map(|topics| settings.trace = Some(topics)),
     },
     Opt {
@@ -19,7 +18,6 @@ pub const OPTIONS: &[Opt] = &[
         variable: "GPU_TRACE_ONLY",
         value_name: "LIST",
         help: "Print only these calls: globs (cuMem*) and classes (%launch %mem %copy %sync %build %query)",
-        shapes_log: true,
         apply: |settings, value| Selector::parse(&value.text()).map(|only| settings.only = Some(only)),
     },
     Opt {
@@ -28,7 +26,6 @@ pub const OPTIONS: &[Opt] = &[
         variable: "GPU_TRACE_SKIP",
         value_name: "LIST",
         help: "Do not print these calls; written like --only",
-        shapes_log: true,
         apply: |settings, value| Selector::parse(&value.text()).map(|skip| settings.skip = Some(skip)),
     },
     Opt {
@@ -37,7 +34,6 @@ pub const OPTIONS: &[Opt] = &[
         variable: "GPU_TRACE_STACKS",
         value_name: "LIST",
         help: "Also take a call stack at these calls; written like --only",
-        shapes_log: false,
         apply: |settings, value| Selector::parse(&value.text()).map(|stacks| settings.stacks = Some(stacks)),
     },
     Opt {
@@ -47,7 +43,6 @@ pub const OPTIONS: &[Opt] = &[
         value_name: "FILE",
         help: "Where the log goes: stderr (the default), stdout, or a file to append to. \
                %p is the process id, %h the host, %r the rank",
-        shapes_log: false,
         apply: |settings, value| Output::parse(value).map(|output| settings.output = output),
     },
     Opt {
@@ -56,7 +51,6 @@ pub const OPTIONS: &[Opt] = &[
         variable: "GPU_TRACE_FORMAT",
         value_name: "FORMAT",
         help: "text (the default), or json: one object a line",
-        shapes_log: true,
         apply: |settings, value| Format::parse(&value.text()).map(|format| settings.format = format),
     },
     Opt {
@@ -64,9 +58,16 @@ pub const OPTIONS: &[Opt] = &[
         short: None,
         variable: "GPU_TRACE_RECORD",
         value_name: "DIR",
-        help: "Record every call of every process into this folder, for `gputrace show`",
-        shapes_log: false,
+        help: "Record every call of every process into this folder, for `gputrace show` and `gputrace report`",
         apply: |settings, value| value.folder().map(|folder| settings.record = Some(folder)),
+    },
+    Opt {
+        flag: "time",
+        short: None,
+        variable: "GPU_TRACE_TIME",
+        value_name: "",
+        help: "Measure kernels, copies and graph launches on the device, for the summary and `gputrace report`",
+        apply: |settings, value| value.switch().map(|is_on| settings.time = is_on),
     },
     Opt {
         flag: "dump",
@@ -74,7 +75,6 @@ pub const OPTIONS: &[Opt] = &[
         variable: "GPU_TRACE_DUMP",
         value_name: "DIR",
         help: "Write each program's source, options, build logs and binaries into this folder",
-        shapes_log: false,
         apply: |settings, value| value.folder().map(|folder| settings.dump = Some(folder)),
     },
     Opt {
@@ -83,7 +83,6 @@ pub const OPTIONS: &[Opt] = &[
         variable: "GPU_TRACE_REPLACE",
         value_name: "DIR",
         help: "Build the sources and PTX that you have edited in this dump, instead of the program's own",
-        shapes_log: false,
         apply: |settings, value| value.folder().map(|folder| settings.replace = Some(folder)),
     },
     Opt {
@@ -92,7 +91,6 @@ pub const OPTIONS: &[Opt] = &[
         variable: "GPU_TRACE_BUILD_OPTIONS",
         value_name: "TEXT",
         help: "Append these options to every build of OpenCL or NVRTC source",
-        shapes_log: false,
         apply: |settings, value| {
             let text = value.text().trim().to_owned();
             let words = shlex::split(&text).ok_or("it has an unclosed quote")?;
@@ -106,7 +104,6 @@ pub const OPTIONS: &[Opt] = &[
         variable: "GPU_TRACE_ON_ERROR",
         value_name: "ACTION",
         help: "What the first real failure does: continue (the default), exit with 1, abort with a core dump, or trap into a debugger",
-        shapes_log: false,
         apply: |settings, value| OnError::parse(&value.text()).map(|action| settings.on_error = action),
     },
     Opt {
@@ -115,7 +112,6 @@ pub const OPTIONS: &[Opt] = &[
         variable: "GPU_TRACE_IGNORE",
         value_name: "LIST",
         help: "More failures to treat as routine: CALL, CALL:CODE, or driver",
-        shapes_log: false,
         apply: |settings, value| {
             super::failures::Ignored::parse(&value.text()).map(|ignored| settings.ignore = ignored)
         },
@@ -126,7 +122,6 @@ pub const OPTIONS: &[Opt] = &[
         variable: "GPU_TRACE_FAIL",
         value_name: "LIST",
         help: "Make calls fail without reaching the driver: CALL:CODE for all, or CALL:CODE:NTH, where NTH is like 3, 3..5 or 3..",
-        shapes_log: false,
         apply: |settings, value| Pattern::parse_injections(&value.text()).map(|patterns| settings.fail = patterns),
     },
     Opt {
@@ -135,7 +130,6 @@ pub const OPTIONS: &[Opt] = &[
         variable: "GPU_TRACE_HANG",
         value_name: "DURATION",
         help: "Report calls that block for longer than this, such as 30s, with the work that they wait for",
-        shapes_log: false,
         apply: |settings, value| failures::duration(&value.text()).map(|duration| settings.hang = Some(duration)),
     },
     Opt {
@@ -145,7 +139,6 @@ pub const OPTIONS: &[Opt] = &[
         value_name: "LIST",
         help: "fault: name the CUDA kernel that faults, without waiting for any. sync: wait after each launch. \
                nan: find the first launch that makes a NaN or an infinity",
-        shapes_log: false,
         apply: |settings, value| Checks::parse(&value.text()).map(|checks| settings.checks = checks),
     },
     Opt {
@@ -154,7 +147,6 @@ pub const OPTIONS: &[Opt] = &[
         variable: "GPU_TRACE_CAPTURE",
         value_name: "DIR",
         help: "Save launches into this folder, with their buffers before and after, for `gputrace replay`",
-        shapes_log: false,
         apply: |settings, value| value.folder().map(|folder| settings.capture = Some(folder)),
     },
     Opt {
@@ -163,20 +155,7 @@ pub const OPTIONS: &[Opt] = &[
         variable: "GPU_TRACE_HASH",
         value_name: "",
         help: "Hash each launch's buffers, so that `gputrace diff` finds the first output that differs",
-        shapes_log: false,
-        apply: |settings, value| {
-            let words = [
-                ("1", true),
-                ("true", true),
-                ("yes", true),
-                ("on", true),
-                ("0", false),
-                ("false", false),
-                ("no", false),
-                ("off", false),
-            ];
-            super::keyword(&value.text(), "value", &words).map(|is_on| settings.hash = is_on)
-        },
+        apply: |settings, value| value.switch().map(|is_on| settings.hash = is_on),
     },
     Opt {
         flag: "kernel",
@@ -184,7 +163,6 @@ pub const OPTIONS: &[Opt] = &[
         variable: "GPU_TRACE_KERNEL",
         value_name: "LIST",
         help: "Apply --check sync and nan, --capture and --hash only to kernels whose names match these globs",
-        shapes_log: false,
         apply: |settings, value| failures::globs(&value.text()).map(|globs| settings.kernels = globs),
     },
     Opt {
@@ -193,7 +171,6 @@ pub const OPTIONS: &[Opt] = &[
         variable: "GPU_TRACE_LAUNCHES",
         value_name: "A..B",
         help: "Apply them only to these of the launches that --kernel picks, counted from 1",
-        shapes_log: false,
         apply: |settings, value| {
             // A wrong limit turns off what it limits.
             let range = failures::range(&value.text());

@@ -9,6 +9,7 @@ pub enum Topic {
     Build,
     Source,
     Mem,
+    Summary,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +23,7 @@ impl From<Topic> for Topics {
 
 impl Topics {
     pub const NONE: Topics = Topics(0);
+    pub const ALL: Topics = Topics(u8::MAX);
 
     pub(super) fn parse(list: &str) -> Result<Topics, String> {
         let names = [
@@ -30,7 +32,8 @@ impl Topics {
             ("build", Topic::Build.into()),
             ("source", Topic::Source.into()),
             ("mem", Topic::Mem.into()),
-            ("all", Topics(u8::MAX)),
+            ("summary", Topic::Summary.into()),
+            ("all", Topics::ALL),
             ("none", Topics::NONE),
         ];
         items(list)?.into_iter().try_fold(Topics::NONE, |all, item| Ok(all.with(keyword(item, "topic", &names)?)))

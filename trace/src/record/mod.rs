@@ -1,22 +1,24 @@
 //! Records: what a thread appends to its lane. `docs/recording.md` gives the grammar.
 
 pub mod wire;
+pub mod work;
 
-use crate::objects::Change;
 use crate::stack::StackId;
 use gputrace_api::FunctionId;
 use wire::{Damaged, Reader, Tag, Writer};
+use work::Work;
 
 /// A record's kind is a function's id, or one of these.
 const ANCHOR: u16 = 0xffff;
 const EVENT: u16 = 0xfffe;
 const CHANGE: u16 = 0xfffd;
+const SPAN: u16 = 0xfffc;
 
 /// A length byte that says that the length follows in four bytes.
 const LONG: u8 = 0xff;
 
 /// The most that framing and a record's fixed fields take.
-pub const OVERHEAD: usize = 64;
+pub const OVERHEAD: usize = 96;
 
 /// A reading of the processor's counter. Only an [`Anchor`] can turn it into a time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,10 +78,19 @@ impl Outcome {
 #[derive(Clone, Copy, Debug)]
 pub struct Entry<'a> {
     pub pid: u32,
+    pub rank: Option<u32>,
     pub tid: u32,
     /// For a call, when it began.
     pub time_ns: u64,
     pub body: Body<'a>,
+}
+
+impl Entry<'_> {
+    #[inline]
+    pub fn end_ns(&self) -> u64 {
+        let Body::Call(Call { end: Some((_, duration_ns)), .. }) = self.body else { return self.time_ns };
+        self.time_ns.saturating_add(duration_ns)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -87,23 +98,28 @@ pub enum Body<'a> {
     Call(Call<'a>),
     /// A [`crate::event::Event`], as JSON.
     Event(&'a [u8]),
-    /// An encoded [`Change`].
+    /// An encoded [`crate::objects::Change`].
     Change(&'a [u8]),
+    /// An encoded [`work::Span`].
+    Span(&'a [u8]),
 }
 
 impl<'a> Body<'a> {
     pub fn bytes(self) -> &'a [u8] {
         match self {
-            Body::Call(Call { values: bytes, .. }) | Body::Event(bytes) | Body::Change(bytes) => bytes,
+            Body::Call(Call { values: bytes, .. }) | Body::Event(bytes) | Body::Change(bytes) | Body::Span(bytes) => {
+                bytes
+            }
         }
     }
 
     #[inline]
     pub fn with_bytes<'b>(self, bytes: &'b [u8]) -> Body<'b> {
         match self {
-            Body::Call(Call { function, end, .. }) => Body::Call(Call { function, values: bytes, end }),
+            Body::Call(Call { function, end, work, .. }) => Body::Call(Call { function, values: bytes, end, work }),
             Body::Event(_) => Body::Event(bytes),
             Body::Change(_) => Body::Change(bytes),
+            Body::Span(_) => Body::Span(bytes),
         }
     }
 }
@@ -115,12 +131,23 @@ pub struct Call<'a> {
     pub values: &'a [u8],
     /// With the duration in nanoseconds. `None` if it never returned.
     pub end: Option<(Outcome, u64)>,
+    pub work: Option<Work>,
+}
+
+/// What is as frequent as calls, and so is not stored as an event.
+#[derive(Clone, Copy)]
+pub enum Note<'a> {
+    Change(&'a crate::objects::Change<'a>),
+    Span(&'a work::Span<'a>),
 }
 
 /// A place in one lane's stream of records. Writer and reader each keep one, and so agree on times.
 #[derive(Clone, Copy, Default)]
 pub struct Cursor {
     pub pid: u32,
+    pub rank: Option<u32>,
+    /// A reader adds it to all times, so that the processes of a job count from one moment.
+    pub offset_ns: u64,
     pub anchor: Anchor,
     /// When the last record was made.
     pub ticks: Ticks,
@@ -179,10 +206,13 @@ impl Cursor {
     }
 
     /// Writes a whole record, and gives its size and that of its body, which ends it.
-    pub fn write_change(&mut self, buffer: &mut [u8], now: Ticks, change: &Change) -> (usize, usize) {
-        let mut writer = self.begin_timed(buffer, CHANGE, now);
+    pub fn write_note(&mut self, buffer: &mut [u8], now: Ticks, note: Note) -> (usize, usize) {
+        let mut writer = self.begin_timed(buffer, if let Note::Change(_) = note { CHANGE } else { SPAN }, now);
         let start = writer.position();
-        change.write(&mut writer);
+        match note {
+            Note::Change(change) => change.write(&mut writer),
+            Note::Span(span) => span.write(self.anchor.time_ns(self.ticks), &mut writer),
+        }
         let end = writer.position();
         (finish(buffer, end), end - start)
     }
@@ -196,15 +226,16 @@ impl Cursor {
         end: Ticks,
         duration: Ticks,
         outcome: Outcome,
+        work: Option<&Work>,
     ) -> Writer<'a> {
         let mut writer = self.begin_timed(buffer, function, end);
         writer.head(Tag::Unsigned, duration.0);
-        let flags =
-            i64::from(outcome.injected) * 4 + i64::from(outcome.stack.is_some()) * 2 + i64::from(outcome.routine);
-        writer.signed(i64::from(outcome.code) * 8 + flags);
+        let flags = [outcome.injected, outcome.routine, outcome.stack.is_some(), work.is_some()];
+        writer.signed(flags.into_iter().fold(outcome.code.into(), |status, flag| status * 2 + i64::from(flag)));
         if let Some(stack) = outcome.stack {
             writer.head(Tag::Unsigned, stack.get().into());
         }
+        work.inspect(|work| work.write(&mut writer));
         writer
     }
 
@@ -224,6 +255,7 @@ impl Cursor {
         if kind == ANCHOR {
             let mut next = || reader.unsigned();
             self.anchor = Anchor { tid: next()? as u32, ticks: Ticks(next()?), time_ns: next()?, rate: next()? };
+            self.anchor.time_ns = self.anchor.time_ns.saturating_add(self.offset_ns);
             self.ticks = self.anchor.ticks;
             return Ok(None);
         }
@@ -231,24 +263,33 @@ impl Cursor {
         match kind {
             EVENT => return Ok(Some(self.entry(self.ticks, Body::Event(reader.0)))),
             CHANGE => return Ok(Some(self.entry(self.ticks, Body::Change(reader.0)))),
+            SPAN => return Ok(Some(self.entry(self.ticks, Body::Span(reader.0)))),
             _ => {}
         }
         let (duration, status) = (Ticks(reader.unsigned()?), reader.signed()?);
         let stack = if status & 2 == 0 { None } else { StackId::new(reader.unsigned()? as u32) };
         let outcome =
-            Outcome { code: (status >> 3) as i32, routine: status & 1 == 1, injected: status & 4 != 0, stack };
-        Ok(Some(self.call(kind, duration, outcome, reader.0)))
+            Outcome { code: (status >> 4) as i32, routine: status & 4 != 0, injected: status & 8 != 0, stack };
+        let work = if status & 1 == 0 { None } else { Some(Work::read(&mut reader)?) };
+        Ok(Some(self.call(kind, duration, outcome, work, reader.0)))
     }
 
     /// The entry for the call whose record was the last.
     #[inline]
-    pub fn call<'a>(&self, function: FunctionId, duration: Ticks, outcome: Outcome, values: &'a [u8]) -> Entry<'a> {
+    pub fn call<'a>(
+        &self,
+        function: FunctionId,
+        duration: Ticks,
+        outcome: Outcome,
+        work: Option<Work>,
+        values: &'a [u8],
+    ) -> Entry<'a> {
         let end = Some((outcome, self.anchor.duration_ns(duration)));
-        self.entry(self.ticks.since(duration), Body::Call(Call { function, values, end }))
+        self.entry(self.ticks.since(duration), Body::Call(Call { function, values, end, work }))
     }
 
     #[inline]
     pub fn entry<'a>(&self, at: Ticks, body: Body<'a>) -> Entry<'a> {
-        Entry { pid: self.pid, tid: self.anchor.tid, time_ns: self.anchor.time_ns(at), body }
+        Entry { pid: self.pid, rank: self.rank, tid: self.anchor.tid, time_ns: self.anchor.time_ns(at), body }
     }
 }

@@ -169,6 +169,14 @@ impl<'a> Writer<'a> {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Damaged;
 
+impl std::fmt::Display for Damaged {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("it is damaged")
+    }
+}
+
+impl std::error::Error for Damaged {}
+
 #[derive(Clone, Copy)]
 pub struct Reader<'a>(pub &'a [u8]);
 
@@ -182,7 +190,10 @@ impl<'a> Reader<'a> {
     pub fn head(&mut self) -> Result<(Tag, u64), Damaged> {
         let first = self.raw(1)?[0];
         let number = match first & 15 {
-            size @ 0..=8 => self.raw(size.into())?.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)),
+            0 => 0,
+            1 => self.raw(1)?[0].into(),
+            2 => u16::from_le_bytes(self.raw(2)?.as_chunks().0[0]).into(),
+            size @ 3..=8 => self.raw(size.into())?.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)),
             small => u64::from(small - 8),
         };
         Ok((TAGS[usize::from(first >> 4)], number))
@@ -222,10 +233,9 @@ impl<'a> Reader<'a> {
 mod tests {
     use super::*;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn heads_survive_the_round_trip(heads in prop::collection::vec((0..16usize, any::<u64>(), 0..64u32), 0..50)) {

@@ -25,8 +25,10 @@ pub struct Head {
 pub struct Slot {
     /// In ticks. Stored last, and zero when the slot is free.
     pub start: u64,
-    pub function: u32,
-    pub len: u32,
+    pub function: u16,
+    pub len: u16,
+    /// The stack of a wait, or zero.
+    pub site: u32,
     pub values: [u8; SLOT_VALUES],
 }
 

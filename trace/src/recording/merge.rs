@@ -1,25 +1,28 @@
 //! Opens a recording, and merges its lanes into one sequence.
 
-use super::stream::Stream;
+use super::jobs;
+use super::stream::{Progress, Stream};
 use super::{BlobId, Blobs, LOST, MANIFEST, Manifest, Process, VERSION};
 use crate::record::Entry;
 use crate::stack::Symbolizer;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use gputrace_api::Dictionary;
 use serde::Deserialize;
 use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
 use std::collections::{BinaryHeap, HashSet};
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 pub struct Recording {
-    blobs: Blobs,
     symbolizer: Rc<RefCell<Symbolizer>>,
     pub dictionaries: Vec<(BlobId, Dictionary)>,
     pub processes: Vec<Process>,
+    /// How many runs or jobs it holds.
+    pub jobs: usize,
     /// What is missing or unusual, for the user to be told.
     pub notes: Vec<String>,
 }
@@ -33,36 +36,59 @@ pub(super) fn sorted_children(folder: &Path) -> Result<Vec<PathBuf>> {
 
 impl Recording {
     pub fn open(folder: &Path) -> Result<Recording> {
-        ensure!(!folder.is_file(), "{folder:?} is a file; a recording is the folder that was given to --record");
-        ensure!(
-            !folder.join(MANIFEST).exists(),
-            "{folder:?} is one process's part; the recording is the folder above it"
-        );
-        let blobs = Blobs::in_recording(folder);
-        let mut recording = Recording {
-            blobs,
-            symbolizer: Rc::default(),
-            dictionaries: Vec::new(),
-            processes: Vec::new(),
-            notes: Vec::new(),
-        };
-        for child in sorted_children(folder)?.into_iter().filter(|child| child.join(MANIFEST).is_file()) {
-            if let Err(error) = recording.add_process(&child) {
-                recording.notes.push(format!("cannot read {child:?}: {error:#}"));
+        Recording::open_all(&[folder])
+    }
+
+    /// Each of `folders` is a recording, or holds several.
+    pub fn open_all(folders: &[impl AsRef<Path>]) -> Result<Recording> {
+        let (symbolizer, dictionaries, processes, notes) = Default::default();
+        let (mut recording, mut seen) =
+            (Recording { symbolizer, dictionaries, processes, jobs: 0, notes }, HashSet::new());
+        let is_process = |folder: &PathBuf| folder.join(MANIFEST).is_file();
+        for (source, folder) in folders.iter().map(AsRef::as_ref).enumerate() {
+            ensure!(!folder.is_file(), "{folder:?} is a file; a recording is the folder that was given to --record");
+            ensure!(
+                !is_process(&folder.into()),
+                "{folder:?} is one process's part; the recording is the folder above it"
+            );
+            let (mut found, others): (Vec<_>, _) = sorted_children(folder)?.into_iter().partition(is_process);
+            let inner = others.iter().filter(|other| Blobs::in_recording(other).folder.is_dir());
+            found.extend(inner.flat_map(|inner| sorted_children(inner).unwrap_or_default()).filter(is_process));
+            ensure!(
+                !found.is_empty(),
+                "{folder:?} holds no recording: either it is not one, or the program made no GPU call"
+            );
+            for child in found {
+                if let Err(error) = recording.add_process(&child, source, &mut seen) {
+                    recording.notes.push(format!("cannot read {child:?}: {error:#}"));
+                }
             }
         }
-        if recording.processes.is_empty() {
-            let none = format!("{folder:?} holds no recording: either it is not one, or the program made no GPU call");
-            bail!(recording.notes.pop().unwrap_or(none));
-        }
-        let runs: HashSet<_> = recording.processes.iter().map(|process| process.manifest.run).collect();
-        if runs.len() > 1 {
-            recording.notes.push(format!("{folder:?} holds {} runs; the times of each start at zero", runs.len()));
-        }
+        ensure!(!recording.processes.is_empty(), recording.notes.pop().unwrap_or_default());
+        recording.jobs = jobs::assign(&mut recording.processes);
         Ok(recording)
     }
 
-    fn add_process(&mut self, folder: &Path) -> Result<()> {
+    /// Has reading tell `progress`, and gives the bytes that there are to read.
+    pub fn follow(&mut self, progress: Progress) -> u64 {
+        let sizes = self.processes.iter_mut().map(|process| {
+            process.progress = Some(progress.clone());
+            process
+                .lanes(&mut Vec::new())
+                .unwrap_or_default()
+                .iter()
+                .map(Stream::unread_bytes)
+                .fold(0, u64::saturating_add)
+        });
+        sizes.fold(0, u64::saturating_add)
+    }
+
+    pub fn dictionary_of(&self, process: &Process) -> &Dictionary {
+        &self.dictionaries[process.dictionary].1
+    }
+
+    /// `seen` has those that were added, as a folder may have been copied twice.
+    fn add_process(&mut self, folder: &Path, source: usize, seen: &mut HashSet<(BlobId, OsString)>) -> Result<()> {
         #[derive(Deserialize)]
         struct Versioned {
             gputrace: u32,
@@ -71,16 +97,19 @@ impl Recording {
         let version = serde_json::from_slice::<Versioned>(&text).context(MANIFEST)?.gputrace;
         ensure!(version <= VERSION, "it has format {version}, and this gputrace reads up to {VERSION}: upgrade it");
         let manifest: Manifest = serde_json::from_slice(&text).context(MANIFEST)?;
-        let id = manifest.dictionary;
+        if !seen.insert((BlobId::of(&text), folder.file_name().unwrap_or_default().into())) {
+            return Ok(());
+        }
+        let (id, blobs) = (manifest.dictionary, Blobs::in_recording(folder.parent().unwrap_or(folder)));
         let dictionary = match self.dictionaries.iter().position(|known| known.0 == id) {
             Some(at) => at,
             None => {
-                let json = self.blobs.read(id).with_context(|| format!("its dictionary {:?}", self.blobs.path(id)))?;
+                let json = blobs.read(id).with_context(|| format!("its dictionary {:?}", blobs.path(id)))?;
                 self.dictionaries.push((id, serde_json::from_slice(&json)?));
                 self.dictionaries.len() - 1
             }
         };
-        self.processes.push(Process::new(folder, manifest, dictionary, self.blobs.clone(), self.symbolizer.clone()));
+        self.processes.push(Process::new(folder, manifest, dictionary, source, blobs, self.symbolizer.clone()));
         Ok(())
     }
 
@@ -94,9 +123,9 @@ impl Recording {
         }
 
         let mut advance = |(process, stream): &mut (&Process, Stream)| match stream.advance() {
-            Ok(time) => time.map(|time| time.saturating_add(process.manifest.process.start_unix_ns)),
+            Ok(time) => time.map(|time| time.saturating_add(process.start_unix_ns)),
             Err(error) => {
-                notes.push(format!("cannot read all of {:?}: {error:#}", stream.path));
+                notes.push(stream.complaint(error));
                 None
             }
         };
@@ -114,6 +143,13 @@ impl Recording {
         for (process, stream) in &lanes {
             stream.unfinished().try_for_each(|entry| visit(process, &entry))?;
         }
+        notes.extend(self.closing_notes());
+        Ok(notes)
+    }
+
+    /// What is known only once all has been read.
+    pub fn closing_notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
         let lost_by =
             |process: &Process| Some(u64::from_le_bytes(*fs::read(process.folder.join(LOST)).ok()?.first_chunk()?));
         let lost = self.processes.iter().filter_map(lost_by).fold(0, u64::saturating_add);
@@ -123,6 +159,6 @@ impl Recording {
         for path in self.symbolizer.borrow().missing() {
             notes.push(format!("{path:?} is gone or has changed since it was recorded, so its frames have no names"));
         }
-        Ok(notes)
+        notes
     }
 }

@@ -3,14 +3,18 @@
 
 mod blobs;
 pub mod board;
+mod ending;
+mod jobs;
 pub mod lane;
 mod merge;
 mod process;
 mod stream;
 
 pub use blobs::{BlobId, Blobs};
+pub use ending::Ending;
 pub use merge::Recording;
 pub use process::Process;
+pub use stream::Progress;
 
 use crate::event::ProcessInfo;
 use serde::{Deserialize, Serialize};
@@ -30,8 +34,8 @@ pub const STACKS: &str = "stacks.jsonl";
 pub const SYMBOLS: &str = "symbols.jsonl";
 /// A [`board::Board`].
 pub const BOARD: &str = "pending";
-/// An empty file, once the process has run its exit handlers.
-pub const EXITED: &str = "exited";
+/// An [`Ending`].
+pub const ENDED: &str = "ended";
 pub const LANE_PREFIX: &str = "lane-";
 
 #[derive(Serialize, Deserialize)]

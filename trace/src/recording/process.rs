@@ -2,11 +2,11 @@
 
 use super::board::Board;
 use super::merge::sorted_children;
-use super::stream::Stream;
+use super::stream::{Progress, Stream};
 use super::{BOARD, BlobId, Blobs, KERNELS, LANE_PREFIX, Manifest, STACKS, SYMBOLS};
-use crate::explain::Invocation;
+use crate::explain::{Invocation, Launched};
 use crate::kernel::{Kernel, KernelId};
-use crate::record::{Body, Entry};
+use crate::record::{Body, Cursor, Entry};
 use crate::render::Store;
 use crate::stack::{Item, ItemId, Module, Node, Place, Role, Stacks, Symbol, Symbolizer};
 use serde::de::DeserializeOwned;
@@ -23,7 +23,13 @@ pub struct Process {
     pub manifest: Manifest,
     /// Index into [`super::Recording::dictionaries`].
     pub dictionary: usize,
-    pub(super) folder: PathBuf,
+    /// Its job's number, and the moment from which that one's times count.
+    pub job: usize,
+    pub start_unix_ns: u64,
+    /// Which of the folders that were opened it is in.
+    pub(super) source: usize,
+    pub(super) progress: Option<Progress>,
+    pub folder: PathBuf,
     blobs: Blobs,
     kernels: HashMap<KernelId, Kernel>,
     nodes: HashMap<ItemId, Node>,
@@ -41,6 +47,7 @@ impl Process {
         folder: &Path,
         manifest: Manifest,
         dictionary: usize,
+        source: usize,
         blobs: Blobs,
         symbolizer: Rc<RefCell<Symbolizer>>,
     ) -> Process {
@@ -50,18 +57,52 @@ impl Process {
         for (id, frames) in lines::<(ItemId, _)>(folder.join(SYMBOLS)) {
             nodes.get(&id).map(|node| node.frames.set(frames));
         }
-        Process { manifest, dictionary, folder: folder.into(), blobs, kernels, nodes, symbolizer }
+        let (job, start_unix_ns, progress) = (0, manifest.process.start_unix_ns, None);
+        Process {
+            manifest,
+            dictionary,
+            job,
+            start_unix_ns,
+            source,
+            progress,
+            folder: folder.into(),
+            blobs,
+            kernels,
+            nodes,
+            symbolizer,
+        }
     }
 
     pub(super) fn lanes(&self, notes: &mut Vec<String>) -> anyhow::Result<Vec<Stream>> {
         let number = |path: &PathBuf| path.file_name()?.to_str()?.strip_prefix(LANE_PREFIX)?.parse::<u16>().ok();
         let last = sorted_children(&self.folder)?.iter().filter_map(number).max().unwrap_or(0);
+        let info = &self.manifest.process;
+        let offset_ns = info.start_unix_ns.saturating_sub(self.start_unix_ns);
         let open = |number| {
             let path = self.folder.join(format!("{LANE_PREFIX}{number}"));
-            let stream = Stream::open(path.clone(), self.manifest.process.pid);
-            stream.map_err(|error| notes.push(format!("cannot read {path:?}: {error:#}"))).ok()
+            let stream =
+                Stream::open(path.clone(), Cursor { pid: info.pid, rank: info.rank, offset_ns, ..Cursor::default() });
+            let mut stream = stream.map_err(|error| notes.push(format!("cannot read {path:?}: {error:#}"))).ok()?;
+            stream.progress = self.progress.clone();
+            Some(stream)
         };
         Ok((0..=last).filter_map(open).collect())
+    }
+
+    /// Visits one lane after another, each with its unfinished calls last. That is faster than merging them.
+    pub fn for_each(
+        &self,
+        notes: &mut Vec<String>,
+        mut visit: impl FnMut(&Entry) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        for mut lane in self.lanes(notes)? {
+            match lane.find_map(|entry| visit(entry).err()) {
+                Ok(refusal) => refusal.map_or(Ok(()), Err)?,
+                Err(error) => notes.push(lane.complaint(error)),
+            }
+            lane.unfinished().try_for_each(|entry| visit(&entry))?;
+        }
+        Ok(())
     }
 
     /// The calls that had not returned, each with its thread. It reads no more of a lane than it must.
@@ -80,12 +121,13 @@ impl Process {
         calls
     }
 
-    pub fn has_exited(&self) -> bool {
-        self.folder.join(super::EXITED).exists()
-    }
-
-    pub fn board(&self) -> Box<Board> {
-        Board::read(&fs::read(self.folder.join(BOARD)).unwrap_or_default())
+    /// The launches that no wait has covered.
+    pub fn pending(&self, dictionary: &gputrace_api::Dictionary) -> Vec<Launched> {
+        let (board, mut launches) = (Board::read(&fs::read(self.folder.join(BOARD)).unwrap_or_default()), Vec::new());
+        for track in &board.tracks {
+            track.list(dictionary, &mut launches);
+        }
+        launches
     }
 
     /// Looks up the frames in the user's own modules, and adds them to the recording.
@@ -105,6 +147,10 @@ impl Process {
 }
 
 impl Store for Process {
+    fn start_unix_ns(&self) -> u64 {
+        self.start_unix_ns
+    }
+
     fn blob(&self, id: BlobId) -> Option<Cow<'_, [u8]>> {
         self.blobs.read(id).ok().map(Cow::Owned)
     }

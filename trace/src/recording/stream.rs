@@ -1,18 +1,24 @@
 //! Reads one lane file in order, in bounded memory, with no file left open.
 
 use super::lane::{BUFFER, Fill, Head, MAGIC, SLOTS, Slot};
-use crate::record::wire::Damaged;
+use crate::record::work::{Block, Work};
 use crate::record::{self, Body, Call, Cursor, Entry, Ticks};
-use anyhow::{Result, bail, ensure};
+use crate::stack::StackId;
+use anyhow::{Result, ensure};
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::mem::offset_of;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 const CHUNK: u64 = 128 << 10;
 
+/// Is told of the bytes that have been read since it was last told.
+pub type Progress = Arc<dyn Fn(u64) + Send + Sync>;
+
 pub struct Stream {
+    pub progress: Option<Progress>,
     pub path: PathBuf,
     pub cursor: Cursor,
     /// The part of the file still to be read.
@@ -25,8 +31,8 @@ pub struct Stream {
     position: usize,
     /// The current entry, less its bytes, which are the end of the window up to `position`.
     current: Option<(Entry<'static>, usize)>,
-    /// The calls that had not returned: start, function and values.
-    unfinished: Vec<(Ticks, u16, Vec<u8>)>,
+    /// The calls that had not returned: start, function, values and site.
+    unfinished: Vec<(Ticks, u16, Vec<u8>, Option<StackId>)>,
 }
 
 fn word(bytes: &[u8], offset: usize) -> u64 {
@@ -40,7 +46,7 @@ fn read_range(file: &mut File, range: Range<u64>, into: &mut Vec<u8>) -> std::io
 }
 
 impl Stream {
-    pub fn open(path: PathBuf, pid: u32) -> Result<Stream> {
+    pub fn open(path: PathBuf, cursor: Cursor) -> Result<Stream> {
         let mut file = File::open(&path)?;
         let (mut head, mut again) = (Vec::new(), Vec::new());
         let start = offset_of!(Head, buffer) as u64;
@@ -62,13 +68,14 @@ impl Stream {
         let slots = head.get(offset_of!(Head, slots)..).unwrap_or_default().chunks_exact(size_of::<Slot>());
         let unfinished = slots.take(SLOTS).filter_map(|slot| {
             let (start, ids) = (word(slot, offset_of!(Slot, start)), word(slot, offset_of!(Slot, function)));
-            let values = slot[offset_of!(Slot, values)..].get(..(ids >> 32) as usize)?;
-            (start != 0).then(|| (Ticks(start), ids as u16, values.to_vec()))
+            let values = slot[offset_of!(Slot, values)..].get(..usize::from((ids >> 16) as u16))?;
+            (start != 0).then(|| (Ticks(start), ids as u16, values.to_vec(), StackId::new((ids >> 32) as u32)))
         });
         let after_head = size_of::<Head>() as u64;
         Ok(Stream {
             path,
-            cursor: Cursor { pid, ..Cursor::default() },
+            cursor,
+            progress: None,
             is_cut: file.metadata()?.len() < after_head,
             unread: after_head..after_head + fill.appended,
             buffered: Some(buffered),
@@ -79,9 +86,9 @@ impl Stream {
         })
     }
 
-    /// Moves to the next entry, and gives the time at which it was logged. `None` is the end.
-    #[inline]
-    pub fn advance(&mut self) -> Result<Option<u64>> {
+    /// Gives each entry to `visit`, up to one for which that gives something.
+    #[inline(always)]
+    pub fn find_map<T>(&mut self, mut visit: impl FnMut(&Entry) -> Option<T>) -> Result<Option<T>> {
         loop {
             let rest = &self.window[self.position..];
             let Some((frame, size)) = record::measure(rest).filter(|&(_, size)| size <= rest.len()) else {
@@ -91,20 +98,33 @@ impl Stream {
                 return Ok(None);
             };
             self.position += size;
-            let entry = match self.cursor.read(&rest[frame..size]) {
-                Ok(Some(entry)) => entry,
-                Ok(None) => continue,
-                Err(Damaged) => bail!("it is damaged"),
-            };
-            let (body, bytes) = (entry.body.with_bytes(&[]), entry.body.bytes().len());
-            if let Body::Call(call) = body {
-                // The writer may have died after it committed the record, before it freed the slot.
+            let Some(entry) = self.cursor.read(&rest[frame..size])? else { continue };
+            // The writer may have died after it committed the record, before it freed the slot.
+            if let (false, Body::Call(call)) = (self.unfinished.is_empty(), &entry.body) {
                 let anchor = &self.cursor.anchor;
                 self.unfinished.retain(|slot| slot.1 != call.function || anchor.time_ns(slot.0) != entry.time_ns);
             }
-            self.current = Some((Entry { body, ..entry }, bytes));
-            return Ok(Some(self.cursor.anchor.time_ns(self.cursor.ticks)));
+            if let Some(found) = visit(&entry) {
+                return Ok(Some(found));
+            }
         }
+    }
+
+    /// Moves to the next entry, and gives the time at which it was logged. `None` is the end.
+    #[inline]
+    pub fn advance(&mut self) -> Result<Option<u64>> {
+        self.current = self
+            .find_map(|entry| Some((Entry { body: entry.body.with_bytes(&[]), ..*entry }, entry.body.bytes().len())))?;
+        Ok(self.current.map(|_| self.cursor.anchor.time_ns(self.cursor.ticks)))
+    }
+
+    /// The note for a lane that could not be read to its end.
+    pub fn complaint(&self, error: anyhow::Error) -> String {
+        format!("cannot read all of {:?}: {error:#}", self.path)
+    }
+
+    pub fn unread_bytes(&self) -> u64 {
+        self.unread.end - self.unread.start
     }
 
     #[inline]
@@ -123,8 +143,9 @@ impl Stream {
 
     /// To be asked once the stream has ended.
     pub fn unfinished(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.unfinished.iter().map(|&(start, function, ref values)| {
-            self.cursor.entry(start, Body::Call(Call { function, values, end: None }))
+        self.unfinished.iter().map(|&(start, function, ref values, site)| {
+            let work = site.map(|_| Work { block: Block::Waits, site, ..Work::default() });
+            self.cursor.entry(start, Body::Call(Call { function, values, end: None, work }))
         })
     }
 
@@ -136,6 +157,7 @@ impl Stream {
             let count = read_range(&mut File::open(&self.path)?, self.unread.start..end, &mut self.window)?;
             ensure!(count > 0, "it is cut short");
             self.unread.start += count;
+            self.progress.iter().for_each(|progress| progress(count));
             return Ok(true);
         }
         let Some(buffered) = self.buffered.take() else {

@@ -28,10 +28,27 @@ impl<'a> Line<'a> {
                 None => out.put("null"),
             }
         }
-        let mut rest = self.invocation(out)?;
+        self.result(self.invocation(out)?, out)?;
         let Some((outcome, duration)) = self.call.end else {
-            out.styled(YELLOW, |out| out.either(" = ? <unfinished>", ",\"result\":null}"));
-            out.put("\n");
+            self.end(self.call.work.and_then(|work| work.site), out);
+            return Ok(());
+        };
+        if !JSON {
+            out.styled(DIM, |out| {
+                out.put(" <");
+                out.duration(duration);
+                out.put(">");
+            });
+        }
+        self.end(outcome.stack, out);
+        Ok(())
+    }
+
+    /// `rest` has the values that follow the arguments.
+    #[inline]
+    pub fn result<const JSON: bool>(&self, mut rest: Values, out: &mut Out<JSON>) -> Result<(), Damaged> {
+        let Some((outcome, _)) = self.call.end else {
+            out.styled(YELLOW, |out| out.either(" = ? <unfinished>", ",\"result\":null"));
             return Ok(());
         };
         let returns = rest.reader.peek().is_some();
@@ -46,14 +63,6 @@ impl<'a> Line<'a> {
         if outcome.injected {
             out.either(" (injected)", ",\"injected\":true");
         }
-        if !JSON {
-            out.styled(DIM, |out| {
-                out.put(" <");
-                out.duration(duration);
-                out.put(">");
-            });
-        }
-        self.end(outcome.stack, out);
         Ok(())
     }
 

@@ -8,6 +8,9 @@ use crate::stack::{Stack, file_name};
 use serde_json::Value;
 use unicode_width::UnicodeWidthChar;
 
+/// Of each table, in text. JSON has all.
+const SUMMARY_ROWS: usize = 10;
+
 pub fn render<const JSON: bool>(entry: &Entry, event: &Event, store: &dyn Store, out: &mut Out<JSON>) {
     let content = match event {
         Event::Source(source) => store.blob(source.id),
@@ -23,8 +26,15 @@ pub fn render<const JSON: bool>(entry: &Entry, event: &Event, store: &dyn Store,
         Event::Source(info) => source(info, content.as_deref(), out),
         Event::Image(info) => image(info, out),
         Event::Build(info) => build(info, store, out),
-        Event::Error(_) | Event::Finding(_) | Event::Tally { .. } => unreachable!("they have lines of their own"),
+        Event::Error(_) | Event::Finding(_) | Event::Tally { .. } | Event::Retry { .. } => {
+            unreachable!("they have lines of their own")
+        }
         Event::Memory(census) => memory::census(census, store, out),
+        Event::Summary(summary) => {
+            out.line(format_args!("summary of process {}", entry.pid));
+            out.put(&summary.slow_text(SUMMARY_ROWS, out.colour));
+            out.put(summary.tables_text(SUMMARY_ROWS, out.colour).trim_start_matches('\n'));
+        }
         Event::Hashes { launch, kernel, buffers } => {
             let changed = buffers.iter().filter(|buffer| buffer.changed_bytes > 0);
             let changed =
@@ -60,7 +70,10 @@ fn json<const JSON: bool>(
 ) {
     let Ok(Value::Object(mut fields)) = serde_json::to_value(event) else { unreachable!("events are objects") };
     out.begin(fields.remove("type").unwrap_or_default().as_str().unwrap_or_default(), entry);
-    fields.remove("pid");
+    if let Event::Process(_) = event {
+        fields.retain(|name, _| name != "pid" && (name != "rank" || entry.rank.is_none()));
+        fields["start_unix_ns"] = store.start_unix_ns().into();
+    }
     fields.extend(content.map(|text| ("text".into(), String::from_utf8_lossy(text).into())));
     out.fields(match event {
         Event::Memory(census) => memory::census_json(census, store),

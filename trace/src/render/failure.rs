@@ -31,7 +31,7 @@ fn labelled<const JSON: bool>(label: &str, text: &str, out: &mut Out<JSON>) {
 impl Teller<'_> {
     fn with_line<T>(&self, call: &Invocation, write: impl FnOnce(&Line) -> Result<T, Damaged>) -> Result<T, Damaged> {
         let names = self.dictionary.functions.get(usize::from(call.function)).ok_or(Damaged)?;
-        let call = Call { function: call.function, values: &call.values, end: None };
+        let call = Call { function: call.function, values: &call.values, end: None, work: None };
         write(&Line { entry: self.entry, call: &call, names, dictionary: self.dictionary, store: self.store })
     }
 

@@ -7,7 +7,13 @@ mod kernel;
 mod memory;
 mod out;
 mod stack;
+mod summary;
+mod table;
 mod value;
+
+pub use stack::describe;
+pub use summary::{stream_name, task_name};
+pub use table::Table;
 
 use crate::event::Event;
 use crate::explain::{Invocation, Launched};
@@ -15,9 +21,10 @@ use crate::kernel::{Kernel, KernelId};
 use crate::objects::Change;
 use crate::options::{Format, Settings, Topic, Topics};
 use crate::record::wire::Damaged;
+use crate::record::work::Span;
 use crate::record::{Body, Call, Entry};
 use crate::recording::BlobId;
-use crate::stack::Stacks;
+use crate::stack::{Frame, Stacks};
 use failure::Teller;
 use gputrace_api::{Dictionary, FunctionId};
 use out::Out;
@@ -25,8 +32,35 @@ use std::borrow::Cow;
 
 /// Has what a process's records refer to.
 pub trait Store: Stacks {
+    /// The moment from which its times count.
+    fn start_unix_ns(&self) -> u64;
     fn blob(&self, id: BlobId) -> Option<Cow<'_, [u8]>>;
     fn kernel(&self, id: KernelId) -> Option<&Kernel>;
+}
+
+fn words(colour: bool, write: impl FnOnce(&mut Out<false>)) -> String {
+    let mut bytes = Vec::new();
+    write(&mut Out { bytes: &mut bytes, colour });
+    String::from_utf8_lossy(&bytes).into()
+}
+
+/// Someone else's text, such that it stays on its line and sends nothing to a terminal.
+pub fn printable(text: impl AsRef<str>) -> String {
+    words(false, |out| out.escaped(text.as_ref().as_bytes(), false))
+}
+
+/// Such as `3.6us`.
+pub fn duration(ns: u64) -> String {
+    words(false, |out| out.duration(ns))
+}
+
+/// ` at blur.c:42 in main`, or nothing.
+pub fn site(frame: Option<&Frame>) -> String {
+    words(false, |out| out.site(frame.as_slice()))
+}
+
+pub fn uses_colour(is_terminal: bool) -> bool {
+    is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 pub struct Log<'a> {
@@ -46,7 +80,7 @@ impl<'a> Log<'a> {
                 && settings.only.as_ref().is_none_or(|only| only.matches(function))
                 && !settings.skip.as_ref().is_some_and(|skip| skip.matches(function))
         });
-        let colour = is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let colour = uses_colour(is_terminal);
         Log { dictionary, topics, format: settings.format, colour, printed: printed.collect() }
     }
 
@@ -68,7 +102,7 @@ impl<'a> Log<'a> {
         match entry.body {
             Body::Call(call) => self.call(entry, &call, store, out),
             Body::Event(json) => {
-                let event: Event = serde_json::from_slice(json).map_err(|_| Damaged)?;
+                let event = Event::read(json)?;
                 let teller = Teller { entry, dictionary: self.dictionary, store };
                 match &event {
                     _ if !self.prints_event(&event) => {}
@@ -86,6 +120,13 @@ impl<'a> Log<'a> {
                 Ok(())
             }
             Body::Change(_) => Ok(()),
+            Body::Span(bytes) => {
+                let span = Span::read(entry.time_ns, bytes)?;
+                if self.prints_calls_of(span.function) {
+                    summary::span(entry, &span, self.dictionary, store, out);
+                }
+                Ok(())
+            }
         }
     }
 
@@ -105,9 +146,24 @@ impl<'a> Log<'a> {
         Ok(())
     }
 
+    /// Appends a call without its times and its thread. In JSON it has no result either.
+    pub fn bare_call(&self, entry: &Entry, call: &Call, store: &dyn Store, bytes: &mut Vec<u8>) -> Result<(), Damaged> {
+        let names = self.dictionary.functions.get(usize::from(call.function)).ok_or(Damaged)?;
+        let line = call::Line { entry, call, names, dictionary: self.dictionary, store };
+        if self.format == Format::Text {
+            let out = &mut Out::<false> { bytes, colour: false };
+            return line.result(line.invocation(out)?, out);
+        }
+        let start = bytes.len();
+        line.invocation(&mut Out::<true> { bytes, colour: false })?;
+        bytes[start] = b'{';
+        bytes.push(b'}');
+        Ok(())
+    }
+
     /// Text for `run` to say of a process that did not exit: what each thread was in, and what was pending.
     pub fn last_moments(&self, calls: &[(u32, Invocation)], launches: &[Launched], store: &dyn Store) -> String {
-        let (mut text, entry) = (Vec::new(), &Entry { pid: 0, tid: 0, time_ns: 0, body: Body::Event(&[]) });
+        let (mut text, entry) = (Vec::new(), &Entry { pid: 0, rank: None, tid: 0, time_ns: 0, body: Body::Event(&[]) });
         let (teller, out) = (
             Teller { entry, dictionary: self.dictionary, store },
             &mut Out::<false> { bytes: &mut text, colour: false },
@@ -136,6 +192,8 @@ impl<'a> Log<'a> {
             }
             Event::Error(_) | Event::Finding(_) | Event::Tally { .. } => self.topics.has(Topic::Errors),
             Event::Memory(census) => census.message.is_some() || self.topics.has(Topic::Mem),
+            Event::Summary(_) => self.topics.has(Topic::Summary),
+            Event::Retry { .. } => false,
             Event::Pause | Event::Resume { hidden: 0 } => self.topics.has(Topic::Calls),
             Event::Notice { .. } | Event::Message { .. } | Event::Resume { .. } => true,
         }

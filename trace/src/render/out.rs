@@ -132,6 +132,10 @@ impl<const JSON: bool> Out<'_, JSON> {
             self.put(kind);
             self.put("\",\"pid\":");
             self.number(entry.pid);
+            if let Some(rank) = entry.rank {
+                self.put(",\"rank\":");
+                self.number(rank);
+            }
             self.put(",\"tid\":");
             self.number(entry.tid);
             self.put(",\"time_ns\":");
@@ -144,6 +148,11 @@ impl<const JSON: bool> Out<'_, JSON> {
             out.number(1_000_000 + entry.time_ns / 1000 % 1_000_000);
             out.bytes[point] = b'.';
             out.put(" [");
+            if let Some(rank) = entry.rank {
+                out.put("rank ");
+                out.number(rank);
+                out.put(": ");
+            }
             out.number(entry.tid);
             out.put("] ");
         });

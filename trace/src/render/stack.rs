@@ -11,7 +11,7 @@ const MAX_FUNCTION: usize = 100;
 const MAX_OWNERS: usize = 4;
 
 /// `blur.c:42 in main`, or as much of that as is known.
-fn describe(frame: &Frame, has_folders: bool) -> String {
+pub fn describe(frame: &Frame, has_folders: bool) -> String {
     let function = frame.function.as_deref().map(|name| brief_name(name, MAX_FUNCTION));
     let place = match (&frame.file, frame.line, &frame.module, frame.offset) {
         (Some(file), Some(line), ..) => format!("{}:{line}", if has_folders { file } else { file_name(file) }),

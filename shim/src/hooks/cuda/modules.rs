@@ -117,7 +117,8 @@ pub fn load(call: &mut Hooked) -> Option<Sequel> {
             let succeeded = call.code == 0 && !log.contains("fatal");
             let source = (!log.is_empty()).then(|| input.ptx()).flatten();
             let build = call.build(object, jit.describe(), vec![build_log(None, log, source.as_deref(), &[])]);
-            call.thread.report_build(Build { succeeded, ..build }, input.folder(), altered.is_some(), Files::default);
+            let build = Build { succeeded, sources: Vec::from_iter(input.source_id()), ..build };
+            call.thread.report_build(build, input.folder(), altered.is_some(), Files::default);
         }
         if let Some(handle) = handle {
             call.state().modules.lock().insert(

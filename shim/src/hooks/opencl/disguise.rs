@@ -26,7 +26,7 @@ fn answer(call: &mut Hooked, size: usize, result: Option<&[u8]>) {
     call.detour.answer = Some(if fits { 0 } else { CL_INVALID_VALUE });
 }
 
-fn answer_bytes(call: &mut Hooked, result: &[u8]) {
+pub(super) fn answer_bytes(call: &mut Hooked, result: &[u8]) {
     answer(call, result.len(), Some(result));
 }
 

@@ -3,6 +3,7 @@
 pub mod builds;
 pub mod disguise;
 pub mod kernels;
+pub mod profiling;
 pub mod programs;
 mod recipe;
 mod results;

@@ -9,6 +9,7 @@ use crate::shared::Shared;
 use crate::thread::{self, Thread};
 use gputrace_api::Library;
 use gputrace_trace::event::Build;
+use gputrace_trace::recording::BlobId;
 use gputrace_trace::stack::StackId;
 use std::sync::Arc;
 use std::time::Instant;
@@ -148,6 +149,13 @@ impl Details {
         };
         let (succeeded, logs) = (!devices.iter().any(has_failed), devices.iter().filter_map(log).collect());
         let build = Build {
+            sources: self
+                .program
+                .text()
+                .into_iter()
+                .chain(headers.iter().map(|header| header.1))
+                .map(BlobId::of)
+                .collect(),
             object: String::new(),
             function: self.function.into(),
             options: self.options.clone(),

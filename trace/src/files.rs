@@ -1,9 +1,8 @@
 //! Files that only their user can read, and that never fill the disk.
 
-use super::disk;
+use crate::disk;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -27,7 +26,7 @@ pub fn new_folder(parent: &Path, stem: &str) -> io::Result<PathBuf> {
 
 /// Writes `bytes` at `offset`, which is the file's end.
 pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
-    disk::check_room(file.as_raw_fd(), bytes.len() as u64, offset + bytes.len() as u64)?;
+    disk::check_room(file, bytes.len() as u64, offset + bytes.len() as u64)?;
     file.write_all_at(bytes, offset)
 }
 
@@ -41,6 +40,6 @@ pub fn create(path: &Path, content: &[u8]) -> io::Result<File> {
 /// With one write, so that several processes can share the file.
 pub fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = File::options().append(true).create(true).mode(0o600).open(path)?;
-    disk::check_room(file.as_raw_fd(), bytes.len() as u64, file.metadata()?.len() + bytes.len() as u64)?;
+    disk::check_room(&file, bytes.len() as u64, file.metadata()?.len() + bytes.len() as u64)?;
     file.write_all(bytes)
 }

@@ -1,35 +1,32 @@
 //! Keeps gputrace from filling a disk, and from earning the program a SIGXFSZ.
 
+use rustix::process::{Resource, getrlimit};
 use std::io;
-use std::mem::zeroed;
-use std::os::fd::RawFd;
+use std::os::fd::AsFd;
 
 /// Free space that is left to the program: this, or a twentieth of a small disk.
 const RESERVE: u64 = 256 << 20;
 
 /// Checks that the file at `fd` may grow by `growth` bytes to the size `end`. Gives how many more
 /// may follow without another check.
-pub fn check_room(fd: RawFd, growth: u64, end: u64) -> io::Result<u64> {
-    // SAFETY: both are plain data, which the calls fill.
-    let (limit, disk) = unsafe {
-        let (mut limit, mut disk) = (zeroed::<libc::rlimit>(), zeroed::<libc::statfs>());
-        libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit);
-        libc::fstatfs(fd, &mut disk);
-        (limit.rlim_cur, disk)
-    };
-    if end > limit {
+pub fn check_room(fd: impl AsFd, growth: u64, end: u64) -> io::Result<u64> {
+    let limit = getrlimit(Resource::Fsize).current;
+    if limit.is_some_and(|limit| end > limit) {
         return Err(io::Error::other("the file would pass the process's size limit (ulimit -f)"));
     }
-    let bytes = |blocks: u64| blocks.saturating_mul(disk.f_bsize as u64);
-    let reserve = RESERVE.min(bytes(disk.f_blocks) / 20);
+    let bytes = |disk: rustix::fs::StatFs| {
+        [disk.f_blocks, disk.f_bavail].map(|blocks| blocks.saturating_mul(disk.f_bsize as u64))
+    };
+    let [size, free] = rustix::fs::fstatfs(fd).map_or([0; 2], bytes);
+    let reserve = RESERVE.min(size / 20);
     // Some network and FUSE file systems report no size at all.
-    let free = if disk.f_blocks == 0 { u64::MAX } else { bytes(disk.f_bavail) };
+    let free = if size == 0 { u64::MAX } else { free };
     match free.checked_sub(reserve + growth) {
         None => Err(io::Error::new(
             io::ErrorKind::StorageFull,
             format!("its disk is down to the last {} MiB, which gputrace leaves free", reserve >> 20),
         )),
-        Some(_) if limit != libc::RLIM_INFINITY => Ok(0),
+        Some(_) if limit.is_some() => Ok(0),
         Some(spare) => Ok(spare.min(1 << 20)),
     }
 }

@@ -1,0 +1,82 @@
+//! Opens the recordings that a command is given, picks the run, and shows how far reading has got.
+
+use anyhow::{Result, ensure};
+use clap::ArgMatches;
+use gputrace_trace::recording::Recording;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// Less is read in a moment.
+const LONG_WORK: u64 = 16 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Runs {
+    All,
+    Last,
+    /// From 1, the oldest first.
+    Number(usize),
+}
+
+impl Runs {
+    pub fn parse(text: &str) -> Result<Runs, &'static str> {
+        match &text.trim().to_lowercase()[..] {
+            "all" => Ok(Runs::All),
+            "last" => Ok(Runs::Last),
+            number => number
+                .parse()
+                .ok()
+                .filter(|&number| number > 0)
+                .map(Runs::Number)
+                .ok_or("it must be a number from 1, last or all"),
+        }
+    }
+}
+
+pub fn folders(matches: &ArgMatches) -> Vec<&PathBuf> {
+    matches.get_many("recording").into_iter().flatten().collect()
+}
+
+pub fn open(matches: &ArgMatches, default: Runs) -> Result<Recording> {
+    let (mut recording, given) = (Recording::open_all(&folders(matches))?, matches.get_one::<Runs>("run").copied());
+    let (count, runs) = (recording.jobs, given.unwrap_or(default));
+    if let Some(number) = match runs {
+        Runs::All => None,
+        Runs::Last => Some(count),
+        Runs::Number(number) => Some(number),
+    } {
+        ensure!(number <= count, "--run {number}: the recording's runs are numbered up to {count}");
+        recording.processes.retain(|process| process.job == number - 1);
+    }
+    if count > 1 && given.is_none() {
+        let which = if runs == Runs::All { "the times of each start at zero" } else { "this is the last" };
+        recording
+            .notes
+            .push(format!("the recording holds {count} runs, and {which}; --run picks one by its number, or all"));
+    }
+    Ok(recording)
+}
+
+/// It is drawn only if stderr is a terminal.
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn of(recording: &mut Recording) -> Progress {
+        let style = ProgressStyle::with_template("{wide_bar} {percent:>3}% of {total_bytes}, {eta} left");
+        let bar = ProgressBar::hidden().with_style(style.expect("it is valid")).with_finish(ProgressFinish::AndClear);
+        if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
+            let own = bar.clone();
+            bar.set_length(recording.follow(Arc::new(move |bytes| own.inc(bytes))));
+        }
+        if bar.length() > Some(LONG_WORK) {
+            bar.set_draw_target(indicatif::ProgressDrawTarget::stderr());
+        }
+        Progress(bar)
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}

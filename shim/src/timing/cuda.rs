@@ -1,0 +1,121 @@
+//! CUDA's tasks are timed by an event before each and an event after it.
+
+use super::{Marked, Reader, Reading, Timer, Timing};
+use crate::arch;
+use crate::capture::Capture;
+use crate::driver::{CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, CUDA_ERROR_NOT_READY, Driver, function, ok};
+use crate::objects::Location;
+use crate::thread::Thread;
+use gputrace_trace::record::work::{Stream, Task};
+use once_cell::race::OnceBool;
+
+/// The driver gives milliseconds as a float, which is exact enough only over so long.
+const LONGEST_NS: i64 = 100_000_000;
+
+fn launches_block() -> bool {
+    static IS_SET: OnceBool = OnceBool::new();
+    IS_SET.get_or_init(|| std::env::var("CUDA_LAUNCH_BLOCKING").is_ok_and(|value| value.trim() != "0"))
+}
+
+impl Thread {
+    fn new_event(&mut self, timer: &Timer) -> Option<u64> {
+        let spare = timer.spare.lock().pop();
+        spare.or_else(|| {
+            let (create, mut event) =
+                (function!(self.remembered(timer.driver), "cuEventCreate", (event: &mut u64, flags: u32))?, 0);
+            ok(create(&mut event, 0)).map(|()| event)
+        })
+    }
+
+    /// Gives the events back if it fails.
+    fn record(&mut self, timing: Timing, which: usize, is_wanted: bool) -> Option<Timing> {
+        let record = function!(self.remembered(timing.timer.driver), "cuEventRecord", (event: u64, stream: u64));
+        if is_wanted && record.is_some_and(|record| record(timing.events[which], timing.raw_stream) == 0) {
+            return Some(timing);
+        }
+        timing.timer.spare.lock().extend(*timing.events);
+        None
+    }
+
+    pub(super) fn mark_cuda_start(&mut self, capture: &Capture, raw_stream: u64) -> Option<Timing> {
+        let tracer = self.process.tracer;
+        let stream = match raw_stream {
+            CU_STREAM_LEGACY => Stream::Default,
+            CU_STREAM_PER_THREAD => Stream::PerThread(self.tid),
+            _ => Stream::Named(tracer.handles.find_alive(tracer.kinds.stream, raw_stream)?),
+        };
+        let context = self.current_context(Driver(capture.target))?;
+        let timer = self.timer(capture, context.object().raw, context)?;
+        let events = Box::new([self.new_event(&timer)?, self.new_event(&timer)?]);
+        self.record(Timing { timer, raw_stream, stream, events, marked: arch::ticks() }, 0, true)
+    }
+
+    pub(super) fn mark_cuda_end(&mut self, capture: &Capture, timing: Timing) -> Option<Timing> {
+        self.record(timing, 1, capture.code == 0)
+    }
+
+    /// `earliest_ns` is the end of the task before it.
+    pub(super) fn read_cuda(
+        &mut self,
+        timer: &Timer,
+        reader: &mut Reader,
+        marked: &mut Marked,
+        earliest_ns: u64,
+    ) -> Reading {
+        let query = function!(self.remembered(timer.driver), "cuEventQuery", (event: u64));
+        let times = match query.map(|query| query(marked.events[1])) {
+            Some(CUDA_ERROR_NOT_READY) => return Reading::Unfinished,
+            Some(0) => self.measure(timer, reader, marked),
+            _ => None,
+        };
+        timer.spare.lock().extend(marked.events.into_iter().filter(|&event| event != 0));
+        Reading::Over(times.map(|(start_ns, duration_ns)| (start_ns.max(earliest_ns), duration_ns)))
+    }
+
+    fn measure(&mut self, timer: &Timer, reader: &mut Reader, marked: &mut Marked) -> Option<(u64, u64)> {
+        let (seen_ns, [first, last], clock) = (self.now_ns(), marked.events, &mut reader.clock);
+        let elapsed =
+            function!(self.remembered(timer.driver), "cuEventElapsedTime", (ms: &mut f32, from: u64, to: u64))?;
+        let between = |from, to| {
+            let mut ms = 0.0;
+            ok(elapsed(&mut ms, from, to)).map(|()| (f64::from(ms) * 1e6) as i64)
+        };
+        let duration = between(first, last)?.max(0);
+        let start = reader.base.map_or(Some(0), |(base, base_ns)| Some(base_ns + between(base, first)?))?;
+        if reader.base.is_none_or(|(_, base_ns)| start - base_ns > LONGEST_NS) {
+            marked.events[0] = reader.base.replace((first, start)).map_or(0, |(old, _)| old);
+        }
+        clock.not_before(start, marked.marked_ns);
+        clock.not_after(start + duration, seen_ns);
+        // An idle stream reaches the first event at once, and the kernel only when its launch is done,
+        // which may have had to load it.
+        let (start_ns, is_async) = (clock.to_host(start), matches!(marked.task, Task::Launch(_)) && !launches_block());
+        let launched_ns = if is_async { marked.marked_ns + marked.call_duration_ns } else { 0 };
+        let idle_ns =
+            Some(launched_ns.saturating_sub(start_ns)).filter(|&idle_ns| idle_ns < duration as u64).unwrap_or(0);
+        Some((start_ns + idle_ns, duration as u64 - idle_ns))
+    }
+
+    /// The context may live on. Then it gets a new timer, and its unfinished tasks have no times.
+    pub(super) fn end_cuda_times(&mut self, capture: &Capture) {
+        let (process, given) = (self.process, capture.arg("ctx"));
+        let device =
+            capture.param_named("dev").map(|_| process.find_device(&Location::Cuda(capture.arg("dev") as i32)));
+        let is_ending = |owner: u64, timer: &Timer| match (timer.context, device) {
+            (Some(context), Some(device)) => !context.life().is_tracked() && context.device() == device,
+            (context, _) => context.is_some() && (given == 0 || given == owner),
+        };
+        let ending = Vec::from_iter(process.timers.all.lock().extract_if(|&owner, timer| is_ending(owner, timer)));
+        for (_, timer) in ending {
+            self.read_timer(&timer, false);
+            let mut events = std::mem::take(&mut *timer.spare.lock());
+            if let Ok(mut reader) = timer.reader.try_lock() {
+                let Reader { streams, base, .. } = std::mem::take(&mut *reader);
+                events.extend(streams.into_values().flat_map(|stream| stream.0).flat_map(|marked| marked.events));
+                events.extend(base.map(|base| base.0));
+            }
+            let destroy = function!(timer.driver, "cuEventDestroy_v2", (event: u64));
+            destroy.inspect(|destroy| events.into_iter().for_each(|event| _ = destroy(event)));
+        }
+    }
+}

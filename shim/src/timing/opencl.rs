@@ -1,0 +1,73 @@
+//! OpenCL's tasks are timed by their own events. `hooks::opencl::profiling` has the queues keep times.
+
+use super::{Marked, Reading, Timer, Timing};
+use crate::arch;
+use crate::capture::{Capture, Stage};
+use crate::driver::{CL_EVENT_COMMAND_EXECUTION_STATUS, function, ok};
+use crate::thread::Thread;
+use gputrace_api::Member;
+use gputrace_trace::device_clock::DeviceClock;
+use gputrace_trace::record::work::Stream;
+
+const CL_PROFILING_COMMAND_QUEUED: u32 = 0x1280;
+const CL_PROFILING_COMMAND_START: u32 = 0x1282;
+const CL_PROFILING_COMMAND_END: u32 = 0x1283;
+
+impl Thread {
+    pub(super) fn ask_for_event(
+        &mut self,
+        capture: &Capture,
+        queue: u64,
+        rewrites: &mut Vec<(&'static Member, u64)>,
+    ) -> Option<Timing> {
+        let (tracer, [.., event]) = (self.process.tracer, capture.plan.events?);
+        let name = tracer.handles.find_alive(tracer.kinds.queue, queue)?;
+        let timer = self.timer(capture, queue, tracer.handles.slot(name.kind, queue)?)?;
+        let mut events = Box::new([0; 2]);
+        rewrites.extend((capture.arguments.get(event) == 0).then_some((event, events.as_mut_ptr() as u64)));
+        Some(Timing { timer, raw_stream: queue, stream: Stream::Named(name), events, marked: arch::ticks() })
+    }
+
+    pub(super) fn keep_event(&mut self, capture: &Capture, mut timing: Timing) -> Option<Timing> {
+        let [.., event] = capture.plan.events.filter(|_| capture.code == 0)?;
+        if let Some(event) = capture.memory(Stage::Succeeded).word(capture.arguments.get(event)) {
+            ok(function!(self.remembered(timing.timer.driver), "clRetainEvent", (event: u64))?(event))?;
+            self.process.timers.held.lock().insert(event);
+            *timing.events = [event, 1];
+        }
+        (timing.events[0] != 0).then_some(timing)
+    }
+
+    pub(super) fn read_opencl(&mut self, timer: &Timer, clock: &mut DeviceClock, marked: &Marked) -> Reading {
+        let ([event, is_programs], mut status) = (marked.events, -1);
+        let get = function!(self.remembered(timer.driver), "clGetEventInfo", (
+            event: u64, key: u32, size: usize, value: &mut i32, size_ret: u64
+        ));
+        get.map(|get| get(event, CL_EVENT_COMMAND_EXECUTION_STATUS, 4, &mut status, 0));
+        if status > 0 {
+            return Reading::Unfinished;
+        }
+        let times = (status == 0).then(|| self.profiled(timer, clock, marked)).flatten();
+        if is_programs != 0 {
+            self.process.timers.held.lock().remove(&event);
+        }
+        function!(self.remembered(timer.driver), "clReleaseEvent", (event: u64)).map(|release| release(event));
+        Reading::Over(times)
+    }
+
+    fn profiled(&mut self, timer: &Timer, clock: &mut DeviceClock, marked: &Marked) -> Option<(u64, u64)> {
+        let get = function!(self.remembered(timer.driver), "clGetEventProfilingInfo", (
+            event: u64, key: u32, size: usize, value: &mut i64, size_ret: u64
+        ))?;
+        let time = |key| {
+            let mut ns = 0;
+            ok(get(marked.events[0], key, 8, &mut ns, 0)).map(|()| ns)
+        };
+        let (queued, start, end) =
+            (time(CL_PROFILING_COMMAND_QUEUED)?, time(CL_PROFILING_COMMAND_START)?, time(CL_PROFILING_COMMAND_END)?);
+        // It was queued during the call.
+        clock.not_before(queued, marked.called_ns);
+        clock.not_after(queued, marked.called_ns + marked.call_duration_ns);
+        Some((clock.to_host(start).max(marked.called_ns), u64::try_from(end.checked_sub(start)?).ok()?))
+    }
+}
