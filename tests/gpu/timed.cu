@@ -15,7 +15,7 @@ static void give_buffer(uint8_t **buffer, size_t *size, size_t *most) { *buffer 
 static void take_buffer(CUcontext, uint32_t, uint8_t *buffer, size_t, size_t used) {
     for (CUpti_Activity *record = NULL; cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS;) {
         auto kernel = (CUpti_ActivityKernel9 *)record;
-        durations.push_back({kernel->correlationId, kernel->end - kernel->start});
+        durations.push_back({+kernel->correlationId, kernel->end - kernel->start});
     }
 }
 

@@ -66,8 +66,10 @@ pub struct FirstFailure {
     pub message: String,
 }
 
-fn site_of(process: &Process, stack: Option<StackId>) -> String {
-    site(Stack::new(process, stack).site(1).first().copied())
+/// Nothing for a library's own thread.
+pub fn site_of(process: &Process, stack: Option<StackId>) -> String {
+    let stack = Stack::new(process, stack);
+    site(stack.has_program().then(|| stack.site(1).first().copied()).flatten())
 }
 
 impl Member {
@@ -138,9 +140,9 @@ impl Member {
         self.pending = Vec::from_iter(BTreeSet::from_iter(process.pending(dictionary).into_iter().map(name)));
         self.unfinished.sort();
         self.unfinished.dedup();
-        self.whereabouts = match (&self.unfinished[..], self.last_wait.1) {
-            ([], None) => ", in no GPU call".into(),
-            ([], site) => format!(", in no GPU call, after a wait{}", site_of(process, site)),
+        self.whereabouts = match (&self.unfinished[..], &site_of(process, self.last_wait.1)[..]) {
+            ([], "") => ", in no GPU call".into(),
+            ([], site) => format!(", in no GPU call, after a wait{site}"),
             (calls, _) => format!(", in {}", some_of(calls.iter().cloned())),
         };
         if !self.pending.is_empty() {

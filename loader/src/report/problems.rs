@@ -6,8 +6,8 @@ use gputrace_trace::explain::{Follower, Kind, Tally};
 use gputrace_trace::options::{Format, Settings};
 use gputrace_trace::record::{Body, Entry};
 use gputrace_trace::recording::Process;
-use gputrace_trace::render::{Log, site};
-use gputrace_trace::stack::{Stack, StackId};
+use gputrace_trace::render::Log;
+use gputrace_trace::stack::StackId;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use std::collections::HashMap;
@@ -95,7 +95,7 @@ impl Problems {
                 ),
                 None => word("kind").unwrap_or_default().replace('_', " "),
             };
-            let headline = what + &site(Stack::new(process, stack).site(1).first().copied());
+            let headline = what + &super::job::site_of(process, stack);
             let is_own =
                 |tally: &Tally| (tally.stack, tally.kind, tally.function.as_deref()) == (stack, kind, word("function"));
             let tally = troubles.tallies.iter().position(is_own).map(|at| troubles.tallies.remove(at));

@@ -90,7 +90,10 @@ impl Thread {
         // An idle stream reaches the first event at once, and the kernel only when its launch is done,
         // which may have had to load it.
         let (start_ns, is_async) = (clock.to_host(start), matches!(marked.task, Task::Launch(_)) && !launches_block());
-        let launched_ns = if is_async { marked.marked_ns + marked.call_duration_ns } else { 0 };
+        let mark_ns = marked.called_ns.saturating_sub(marked.marked_ns);
+        let lead_ns = *reader.lead_ns.insert(reader.lead_ns.map_or(mark_ns, |least| least.min(mark_ns)));
+        let launched_ns =
+            if is_async { (marked.called_ns + marked.call_duration_ns).saturating_sub(lead_ns) } else { 0 };
         let idle_ns =
             Some(launched_ns.saturating_sub(start_ns)).filter(|&idle_ns| idle_ns < duration as u64).unwrap_or(0);
         Some((start_ns + idle_ns, duration as u64 - idle_ns))

@@ -54,6 +54,8 @@ struct Reader {
     clock: DeviceClock,
     /// The CUDA event that others are measured from, and its time on the device.
     base: Option<(u64, i64)>,
+    /// The least time that recording one has taken, by which `clock` is early.
+    lead_ns: Option<u64>,
 }
 
 struct Marked {

@@ -39,7 +39,7 @@ pub fn demangle(symbol: &str) -> Option<(String, Vec<String>)> {
     let parsed = Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(RECURSION_LIMIT)).ok()?;
     let text =
         parsed.demangle_with_options(&DemangleOptions::new().no_return_type().recursion_limit(RECURSION_LIMIT)).ok()?;
-    let mut depth = 0;
+    let (mut depth, text) = (0, text.trim_end_matches(['&', ' ']).trim_end_matches(" const"));
     let opens_list = |c| {
         depth += i32::from(c == ')') - i32::from(c == '(');
         depth == 0

@@ -200,7 +200,7 @@ class Timeline {
   drawMemory({ pen, box, write, width }) {
     const all = report.series.slice(0, MOST_SERIES);
     const y = (bytes) => PLOT - 6 - ((PLOT - 18) * bytes) / report.memory[0].peak_bytes;
-    const colours = all.map((_, index) => `hsl(${(215 + 137 * index) % 360} 65% 55%)`);
+    const colours = all.map((_, index) => `hsl(${35 + ((180 + 170 * index) % 275)} 65% 55%)`);
     all.forEach((points, index) => {
       const start = Math.max(search(points, (point) => point[0] >= this.from) - 1, 0);
       const x = (time) => Math.min(Math.max(this.x(time), LABELS), width);

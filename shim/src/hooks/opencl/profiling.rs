@@ -1,12 +1,14 @@
 //! For `--time`, has every queue keep the times of its commands, and hides that from the program.
 
 use super::disguise::answer_bytes;
-use crate::driver::{CL_EVENT_COMMAND_QUEUE, CL_QUEUE_PROPERTIES};
+use crate::driver::{CL_EVENT_COMMAND_QUEUE, CL_QUEUE_PROPERTIES, Driver, function};
 use crate::hooks::{Hooked, Sequel, sequel};
 
 const CL_PROFILING_INFO_NOT_AVAILABLE: i32 = -7;
 const CL_QUEUE_PROFILING_ENABLE: u64 = 2;
 const CL_QUEUE_ON_DEVICE: u64 = 4;
+const CL_QUEUE_CONTEXT: u32 = 0x1090;
+const CL_QUEUE_DEVICE: u32 = 0x1091;
 const CL_QUEUE_PROPERTIES_ARRAY: u32 = 0x1098;
 const CL_EVENT_REFERENCE_COUNT: u32 = 0x11d2;
 const MOST_PROPERTIES: u64 = 64;
@@ -51,13 +53,31 @@ pub fn queue_info(call: &mut Hooked) -> Option<Sequel> {
     // Their events count as references.
     call.thread.read_times(&call.call.capture);
     let (given, name) = (call.state().profiled_queues.get(&queue)?, "clGetCommandQueueInfo");
-    let words = match key {
-        CL_QUEUE_PROPERTIES => vec![call.driver().number(name, queue, key)? & !CL_QUEUE_PROFILING_ENABLE],
-        CL_QUEUE_PROPERTIES_ARRAY => call.driver().info(name, queue, key).and(Some(given))?,
+    let answer = match key {
+        CL_QUEUE_PROPERTIES => {
+            (call.driver().number(name, queue, key)? & !CL_QUEUE_PROFILING_ENABLE).to_le_bytes().into()
+        }
+        CL_QUEUE_PROPERTIES_ARRAY => list_of_twin(call.driver(), queue, &given)?,
         _ => return None,
     };
-    answer_bytes(call, &Vec::from_iter(words.into_iter().flat_map(u64::to_le_bytes)));
+    answer_bytes(call, &answer);
     None
+}
+
+/// PoCL gives a list back as it came, and NVIDIA only what it has used. A queue made from the program's own tells which.
+fn list_of_twin(driver: Driver, queue: u64, given: &[u64]) -> Option<Vec<u8>> {
+    let name = "clGetCommandQueueInfo";
+    driver.info(name, queue, CL_QUEUE_PROPERTIES_ARRAY)?;
+    if given.is_empty() {
+        return Some(Vec::new());
+    }
+    let create = function!(driver, "clCreateCommandQueueWithProperties", (context: u64, device: u64, list: *const u64, status: u64) -> u64)?;
+    let (context, device) =
+        (driver.number(name, queue, CL_QUEUE_CONTEXT)?, driver.number(name, queue, CL_QUEUE_DEVICE)?);
+    let twin = Some(create(context, device, given.as_ptr(), 0)).filter(|&twin| twin != 0)?;
+    let list = driver.info(name, twin, CL_QUEUE_PROPERTIES_ARRAY);
+    function!(driver, "clReleaseCommandQueue", (queue: u64))?(twin);
+    list
 }
 
 pub fn event_times(call: &mut Hooked) -> Option<Sequel> {
