@@ -33,7 +33,9 @@ impl Deaths {
         let info = &process.manifest.process;
         let ending = match info.parent == std::process::id() {
             true => Some(Ending::now(status.code().map(|code| code as u8), status.signal())),
-            false => self.0.get(&info.pid).copied().filter(|_| !status.success()),
+            false if process.is_running() => None,
+            false if status.success() => Some(Ending { unmissed: true, ..Ending::now(None, None) }),
+            false => self.0.get(&info.pid).copied(),
         };
         // It fails for a process that has written its own.
         let _ = ending.map(|ending| ending.write(&process.folder));
@@ -86,8 +88,9 @@ pub fn of_recording(recording: &Recording, settings: &Settings) -> Vec<String> {
     let told = recording.processes.iter().filter_map(|process| {
         let ending = process.ending();
         let signal = ending.and_then(|ending| ending.signal);
-        ending.is_none_or(|ending| ending.status.is_none()).then_some(())?;
-        tell(recording, process, settings, signal.or(Some(libc::SIGKILL)), signal.map(signal_name))
+        ending.map_or(process.is_local(), |ending| ending.status.is_none()).then_some(())?;
+        let was_killed = ending.is_none_or(|ending| !ending.unmissed);
+        tell(recording, process, settings, signal.or(was_killed.then_some(libc::SIGKILL)), signal.map(signal_name))
     });
     told.take(MOST_PROCESSES).collect()
 }

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use clap::ArgMatches;
 use gputrace_trace::recording::Recording;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -40,16 +41,21 @@ pub fn folders(matches: &ArgMatches) -> Vec<&PathBuf> {
 pub fn open(matches: &ArgMatches, default: Runs) -> Result<Recording> {
     let (mut recording, given) = (Recording::open_all(&folders(matches))?, matches.get_one::<Runs>("run").copied());
     let (count, runs) = (recording.jobs, given.unwrap_or(default));
-    if let Some(number) = match runs {
-        Runs::All => None,
-        Runs::Last => Some(count),
-        Runs::Number(number) => Some(number),
-    } {
+    let lasts: HashMap<_, _> = recording.processes.iter().map(|process| (process.source, process.job)).collect();
+    if let Runs::Number(number) = runs {
         ensure!(number <= count, "--run {number}: the recording's runs are numbered up to {count}");
-        recording.processes.retain(|process| process.job == number - 1);
     }
+    recording.processes.retain(|process| match runs {
+        Runs::All => true,
+        Runs::Last => lasts.values().any(|&job| job == process.job),
+        Runs::Number(number) => process.job == number - 1,
+    });
     if count > 1 && given.is_none() {
-        let which = if runs == Runs::All { "the times of each start at zero" } else { "this is the last" };
+        let which = match runs {
+            Runs::All => "the times of each start at zero",
+            _ if lasts.len() > 1 => "this is the last of each folder",
+            _ => "this is the last",
+        };
         recording
             .notes
             .push(format!("the recording holds {count} runs, and {which}; --run picks one by its number, or all"));

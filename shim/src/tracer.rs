@@ -137,7 +137,7 @@ impl Tracer {
             let ends_times = times && ENDS_TIMES.contains(&family(&function.name));
             let is_captured = is_logged
                 || is_summed
-                || is_timed
+                || effort.is_some()
                 || is_checked
                 || hook.is_some()
                 || capture::names_handles(api, function);

@@ -76,10 +76,29 @@ static void curious(void) {
     }
 }
 
+static void set(cl_context unused, void *flag) { *(volatile int *)flag = 1; }
+
+/* One command is stuck in a queue that runs others out of order. Then all is released before it ends. */
+static void stuck(void) {
+    volatile int is_destroyed = 0;
+    cl_context own = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+    cl_mem first = clCreateBuffer(own, 0, 4, NULL, NULL), second = clCreateBuffer(own, 0, 4, NULL, NULL);
+    cl_event gate = clCreateUserEvent(own, NULL), done;
+    queue = clCreateCommandQueue(own, device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, NULL);
+    OK(clSetContextDestructorCallback(own, set, (void *)&is_destroyed) || clEnqueueWriteBuffer(queue, first, CL_FALSE, 0, 4, host, 1, &gate, NULL));
+    alarm(60);
+    for (int i = 0; i < 70000; i++) OK(clEnqueueWriteBuffer(queue, second, CL_FALSE, 0, 4, host, 0, NULL, &done) || clWaitForEvents(1, &done) || clReleaseEvent(done));
+    OK(clReleaseMemObject(first) || clReleaseMemObject(second) || clReleaseContext(own) || clReleaseCommandQueue(queue));
+    OK(clSetUserEventStatus(gate, CL_COMPLETE) || clReleaseEvent(gate));
+    while (!is_destroyed) usleep(1000);
+}
+
 /* One rank does what the second argument says at its fifth step. The others go on, and then wait for ever or not. */
 static void job(int is_culprit, const char *fate) {
     for (int step = 0; step < 10; step++) {
+        if (!is_culprit && step == 0 && !strcmp(fate, "kill")) clSetKernelArg(spin, 9, 1, "");
         if (is_culprit && step == 4) {
+            if (!strcmp(fate, "kill")) sleep(1), raise(SIGKILL);
             cl_event gate = clCreateUserEvent(context, NULL);
             if (!strcmp(fate, "fail")) exit(clSetKernelArg(spin, 1, 1, "") ? 3 : 0); // planted
             if (!strcmp(fate, "crash")) *(volatile int *)atol("8") = 0;
@@ -103,6 +122,7 @@ int main(int argc, char **argv) {
     if (IS("known")) known();
     if (IS("profiled")) profiled();
     if (IS("curious")) curious();
+    if (IS("stuck")) stuck();
     if (IS("rebuilds")) for (int i = 0; i < 30; i++) OK(clReleaseProgram(build(source)));
     if (IS("many")) for (long i = atol(argv[2]); i > 0; i--) OK(clSetKernelArg(spin, 1, 4, &i));
     if (IS("job")) job(atoi(getenv("RANK") ?: getenv("OMPI_COMM_WORLD_RANK")) == atoi(argv[3]), argv[2]);

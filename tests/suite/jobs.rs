@@ -38,7 +38,10 @@ fn the_rank_that_crashes_is_told_from_those_that_are_then_killed() {
     let launcher = "for RANK in 0 2 3; do RANK=$RANK ./app job crash 1 & done; RANK=1 ./app job crash 1; sleep 1; kill $(jobs -p); wait; exit 1";
     sandbox.gputrace("run --record rec -- bash -c").arg(launcher).ran();
     let first = &sandbox.report("rec")["first_failure"];
-    assert!(first["rank"] == 1 && first["message"].as_str().unwrap().contains("likely by a crash"), "{first}");
+    assert!(
+        first["rank"] == 1 && first["message"].as_str().unwrap().contains("by a crash, a kill or _exit"),
+        "{first}"
+    );
 
     job(&sandbox, "rm -r rec; MPIRUN RUN ./app job crash 3").ran();
     let first = &sandbox.report("rec")["first_failure"];
@@ -47,19 +50,38 @@ fn the_rank_that_crashes_is_told_from_those_that_are_then_killed() {
 }
 
 #[test]
+fn a_kill_from_outside_comes_before_errors_that_were_survived() {
+    let sandbox = timed();
+    job(&sandbox, "MPIRUN RUN ./app job kill 2").ran();
+    let first = &sandbox.report("rec")["first_failure"];
+    let message = first["message"].as_str().unwrap();
+    assert!(first["rank"] == 2 && message.contains("SIGKILL") && message.contains("and survived, was rank"), "{first}");
+}
+
+#[test]
+fn runs_stay_apart_however_they_were_started() {
+    let sandbox = timed();
+    let alone = "LD_PRELOAD=$(\"$GPUTRACE\" lib) GPU_TRACE_RECORD=rec ./app known";
+    let runs = ["RUN ./app known", "RUN MPIRUN ./app job none 0", "RUN MPIRUN ./app job none 0", alone, alone];
+    job(&sandbox, &runs.join("; ")).ok();
+    let launches = |run| sandbox.report(&format!("rec --run {run}"))["kernels"][0]["launches"].clone();
+    assert_eq!([1, 2, 3, 4, 5].map(launches), [10, 40, 40, 70, 70]);
+}
+
+#[test]
 fn a_stuck_rank_is_set_against_the_others_while_the_job_runs() {
     let sandbox = timed();
     let mut launcher = job(&sandbox, "exec RUN MPIRUN ./app job hang 1").stderr(Stdio::null()).spawn().unwrap();
     let line = line_of("programs/timed.c", "step");
     let expected = format!(
-        "  rank 1: running, in clFinish at timed.c:{line} in job, with `spin` pending\n  \
+        "  rank 1: running, in clFinish at timed.c:{line} in job, with `spin` pending, for TIME\n  \
          ranks 0, 2 and 3: running, in no GPU call, after a wait at timed.c:{line} in job\n  \
          launches of rank 1, against ranks 0, 2 and 3: `spin` 5 against 10\n"
     );
-    let mut text = String::new();
+    let (mut text, times) = (String::new(), regex::Regex::new("for [0-9.]+m?s\n").unwrap());
     let is_seen = (0..600).any(|_| {
         std::thread::sleep(std::time::Duration::from_millis(100));
-        text = sandbox.gputrace("report rec").ran().stdout;
+        text = times.replace(&sandbox.gputrace("report rec").ran().stdout, "for TIME\n").into();
         text.contains(&expected)
     });
     sandbox.shell(&format!("kill {}", launcher.id())).ok();

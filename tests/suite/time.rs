@@ -97,6 +97,13 @@ fn work_that_nothing_waited_for_is_timed_at_exit() {
 }
 
 #[test]
+fn a_stuck_command_holds_back_neither_other_times_nor_its_context() {
+    let sandbox = timed();
+    sandbox.gputrace("run --record rec --time -- ./app stuck").ok();
+    assert_eq!(columns(&sandbox.report("rec")["copies"], &["/count", "/device/count"]), json!([[70_001, 70_000]]));
+}
+
+#[test]
 fn repeated_builds_and_leaks_are_found() {
     let sandbox = timed();
     sandbox.gputrace("run --record rec -- ./app rebuilds").ok();

@@ -53,10 +53,8 @@ pub fn export(recording: &Recording, settings: Settings, folder: &Path, reader: 
         add_process(recording, process, &settings, &mut tables, reader)?;
         tables.into_iter().try_for_each(Table::finish)?;
     }
-    let others = std::fs::read_dir(folder.join("processes"))?.count().saturating_sub(recording.processes.len());
-    reader.notes.extend(
-        (others > 0).then(|| format!("{folder:?} also holds the tables of {others} processes from earlier exports")),
-    );
+    let has_others = std::fs::read_dir(folder.join("processes"))?.count() > recording.processes.len();
+    reader.notes.extend(has_others.then(|| format!("{folder:?} also holds the tables of earlier exports")));
     Ok(())
 }
 
@@ -85,7 +83,7 @@ fn add_process(
     let task = |task, function| match task {
         Task::Nothing => (None, [Text(None), Number(None)]),
         Task::Launch(_) => (Some(task_name(task, function, dictionary, process)), [Text(None), Number(None)]),
-        Task::Copy(route, bytes) => (None, [text(route.key()), Number(Some(bytes))]),
+        Task::Copy(route, bytes) => (None, [text(route.key()), Number(Some(bytes).filter(|&bytes| bytes > 0))]),
     };
     let name_of = |function: u16| dictionary.functions.get(usize::from(function)).ok_or(Damaged);
 

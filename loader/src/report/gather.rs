@@ -1,10 +1,10 @@
 //! Reads each process once, and keeps only what does not grow with its calls.
 
-use super::Report;
 use super::html::Extras;
 use super::job::{self, Member};
 use super::memory::Memory;
 use super::problems::{Problems, Troubles};
+use super::{Report, verdict};
 use anyhow::Result;
 use gputrace_trace::event::Event;
 use gputrace_trace::objects::Change;
@@ -30,7 +30,7 @@ pub fn gather(recording: &Recording, colour: bool, for_page: bool) -> Result<(Re
             member.add(entry, dictionary, process);
             let event = profile.add(entry)?;
             if for_page {
-                extras.timeline.add(at, entry, event.as_ref(), dictionary, process)?;
+                extras.timeline.add((at, member.until_ns), entry, event.as_ref(), dictionary, process)?;
             }
             match (entry.body, event) {
                 (Body::Change(bytes), _) => memory.add(at, entry.time_ns, &Change::read(bytes)?),
@@ -49,8 +49,8 @@ pub fn gather(recording: &Recording, colour: bool, for_page: bool) -> Result<(Re
             Ok(())
         })?;
         totals.add(&profile, at, dictionary, process);
-        let failure = problems.add(troubles, at, dictionary, process, colour);
-        member.finish(&profile, failure, dictionary, process);
+        let failures = problems.add(troubles, at, dictionary, process, colour);
+        member.finish(&profile, failures, dictionary, process);
         members.push(member);
     }
     notes.extend(notices.into_iter().chain(recording.closing_notes()));
@@ -60,9 +60,13 @@ pub fn gather(recording: &Recording, colour: bool, for_page: bool) -> Result<(Re
     let report = Report {
         recordings: Vec::new(),
         start_unix_ns: recording.processes.iter().map(|process| process.start_unix_ns).min().unwrap_or(0),
-        duration_ns: members.iter().map(|member| member.last_ns).max().unwrap_or(0),
-        first_failure: job::first_failure(&members),
-        standing: job::standing(&members),
+        duration_ns: members
+            .iter()
+            .map(|member| member.last_ns.max(member.until_ns * u64::from(member.stuck_ns > 0)))
+            .max()
+            .unwrap_or(0),
+        first_failure: verdict::first_failure(&members),
+        standing: verdict::standing(&members),
         problems: problems.finish(),
         summary: totals.summary(),
         memory: devices,

@@ -1,21 +1,18 @@
-//! How each process stands, which failed first, and where a stuck one differs from the others.
+//! How each process of a job stands, and what it is called.
 
-use crate::aftermath::{is_crash, signal_name};
+use crate::aftermath::signal_name;
 use gputrace_api::Dictionary;
-use gputrace_trace::explain::{grouped, listed};
+use gputrace_trace::explain::listed;
 use gputrace_trace::record::work::Task;
 use gputrace_trace::record::{Body, Entry};
 use gputrace_trace::recording::{Ending, Process};
-use gputrace_trace::render::{Store, duration, site, task_name};
+use gputrace_trace::render::{Store, site, task_name};
 use gputrace_trace::stack::{Stack, StackId};
 use gputrace_trace::summary::{Profile, Totals};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MOST_NAMED: usize = 3;
-const MOST_GROUPS: usize = 8;
-/// `run` looks for ranks that have died about this often.
-const SAME_MOMENT_NS: u64 = 2 * crate::child::TICK.as_nanos() as u64;
 
 #[derive(Default, Serialize)]
 pub struct Member {
@@ -32,8 +29,8 @@ pub struct Member {
     pub last_ns: u64,
     /// Such as `exited with 1`.
     pub state: String,
-    is_running: bool,
-    ending: Option<Ending>,
+    pub is_running: bool,
+    pub ending: Option<Ending>,
     /// The calls that it is in, and the kernels that no wait has covered.
     unfinished: Vec<String>,
     pending: Vec<String>,
@@ -41,29 +38,27 @@ pub struct Member {
     parent: u32,
     /// It is a child that has inherited its parent's rank.
     #[serde(skip)]
-    is_helper: bool,
+    pub is_helper: bool,
     /// Such as `mpirun`, which looks for devices, and fails when a rank does.
     #[serde(skip)]
-    is_launcher: bool,
+    pub is_launcher: bool,
+    /// When it ended, or now if it runs. Zero if that is not known.
     #[serde(skip)]
-    ended_ns: u64,
+    pub until_ns: u64,
+    /// How long its unfinished calls have lasted.
     #[serde(skip)]
-    failure: Option<(u64, String)>,
+    pub stuck_ns: u64,
+    #[serde(skip)]
+    pub last_work_ns: u64,
+    /// With their times, those that no retry has mended.
+    #[serde(skip)]
+    pub failures: Vec<(u64, String)>,
     #[serde(skip)]
     last_wait: (u64, Option<StackId>),
     #[serde(skip)]
-    whereabouts: String,
+    pub whereabouts: String,
     #[serde(skip)]
-    kernels: BTreeMap<String, u64>,
-}
-
-#[derive(Serialize)]
-pub struct FirstFailure {
-    /// Its place in the report's list.
-    process: usize,
-    rank: Option<u32>,
-    time_ns: u64,
-    pub message: String,
+    pub kernels: BTreeMap<String, u64>,
 }
 
 /// Nothing for a library's own thread.
@@ -75,6 +70,8 @@ pub fn site_of(process: &Process, stack: Option<StackId>) -> String {
 impl Member {
     pub fn new(process: &Process) -> Member {
         let (info, ending) = (process.manifest.process.clone(), process.ending());
+        let is_running = ending.is_none() && process.is_running();
+        let until = ending.map(|ending| ending.unix_ns).or(is_running.then(gputrace_trace::run::unix_ns));
         Member {
             rank: info.rank,
             host: info.host,
@@ -82,8 +79,8 @@ impl Member {
             parent: info.parent,
             program: info.program,
             ending,
-            ended_ns: ending.map_or(0, |ending| ending.unix_ns.saturating_sub(process.start_unix_ns)),
-            is_running: ending.is_none() && process.is_running(),
+            until_ns: until.map_or(0, |until| until.saturating_sub(process.start_unix_ns)),
+            is_running,
             ..Member::default()
         }
     }
@@ -93,7 +90,11 @@ impl Member {
         self.last_ns = self.last_ns.max(entry.end_ns());
         let Body::Call(call) = &entry.body else { return };
         let site = call.work.and_then(|work| work.site);
+        if call.work.is_some_and(|work| matches!(work.task, Task::Launch(_))) {
+            self.last_work_ns = self.last_work_ns.max(entry.time_ns);
+        }
         if call.end.is_none() {
+            self.stuck_ns = self.stuck_ns.max(self.until_ns.saturating_sub(entry.time_ns));
             self.unfinished.push(
                 task_name(Task::Nothing, call.function, dictionary, process).into_owned() + &site_of(process, site),
             );
@@ -105,7 +106,7 @@ impl Member {
     pub fn finish(
         &mut self,
         profile: &Profile,
-        failure: Option<(u64, String)>,
+        failures: Vec<(u64, String)>,
         dictionary: &Dictionary,
         process: &Process,
     ) {
@@ -122,16 +123,19 @@ impl Member {
             let name = if row.is_graph { &row.name } else { gputrace_trace::kernel::base_name(&row.name) };
             *self.kernels.entry(name.into()).or_default() += row.launches;
         }
-        self.failure = failure;
+        self.failures = failures;
         self.state = match self.ending {
             Some(Ending { signal: Some(signal), .. }) => format!("died by {}", signal_name(signal)),
             Some(Ending { status: Some(status), .. }) => format!("exited with {status}"),
             _ if self.is_running => "running".into(),
+            _ if self.has_ended_well() => "ended".into(),
+            None if !process.is_local() => "not known to have ended".into(),
             _ => "ended without exiting".into(),
         };
-        if self.ending.is_some_and(|ending| ending.status.is_some()) {
+        if self.has_exited() || (self.has_ended_well() && self.unfinished.is_empty()) {
             return self.unfinished.clear();
         }
+        self.blocked_ns = self.blocked_ns.saturating_add(self.stuck_ns);
         let name = |launched: gputrace_trace::explain::Launched| match launched.kernel.and_then(|id| process.kernel(id))
         {
             Some(kernel) if !kernel.description.symbol.is_empty() => kernel.signature().short_name().to_owned(),
@@ -151,16 +155,20 @@ impl Member {
         }
     }
 
-    fn has_exited_well(&self) -> bool {
-        self.ending.is_some_and(|ending| ending.status == Some(0))
+    pub fn has_exited(&self) -> bool {
+        self.ending.is_some_and(|ending| ending.status.is_some())
     }
 
-    fn has_vanished(&self) -> bool {
+    pub fn has_ended_well(&self) -> bool {
+        self.ending.is_some_and(|ending| ending.status == Some(0) || ending.unmissed)
+    }
+
+    pub fn has_vanished(&self) -> bool {
         !self.is_running && self.ending.is_none_or(|ending| ending.status.is_none() && ending.signal.is_none())
     }
 }
 
-fn some_of(items: impl ExactSizeIterator<Item = String>) -> String {
+pub fn some_of(items: impl ExactSizeIterator<Item = String>) -> String {
     let more = items.len().checked_sub(MOST_NAMED).filter(|&more| more > 0).map(|more| format!("{more} more"));
     listed(items.take(MOST_NAMED).chain(more))
 }
@@ -177,6 +185,9 @@ pub fn label(members: &mut [Member]) {
         one.label = match one.rank {
             Some(rank) if one.is_helper => format!("process {} of rank {rank}", one.pid),
             Some(rank) => format!("rank {rank}"),
+            None if one.is_launcher => {
+                format!("process {} ({})", one.pid, gputrace_trace::stack::file_name(&one.program))
+            }
             None if has_hosts => format!("process {} on {}", one.pid, one.host),
             None => format!("process {}", one.pid),
         };
@@ -195,94 +206,4 @@ pub fn names<'a>(members: impl IntoIterator<Item = &'a Member>) -> String {
         _ => run.iter().map(u32::to_string).collect(),
     });
     format!("ranks {}", listed(runs))
-}
-
-/// Of several processes. A signal that others send, or that all get together, is no failure of one's own.
-pub fn first_failure(members: &[Member]) -> Option<FirstFailure> {
-    let ends = || members.iter().filter(|one| one.ending.is_some() && !one.has_exited_well() && !one.is_launcher);
-    let is_alone = |one: &Member| {
-        let others = members.iter().filter(|other| {
-            !std::ptr::eq(*other, one) && !other.has_exited_well() && !other.is_helper && !other.is_launcher
-        });
-        others.into_iter().all(|other| other.ending.is_some() && other.ended_ns > one.ended_ns + SAME_MOMENT_NS)
-    };
-    let earliest_end = ends().filter(|one| !one.is_helper).map(|one| one.ended_ns).min();
-    let failure = |one: &Member| {
-        let ending = one.ending.filter(|_| !one.has_exited_well()).and_then(|ending| match ending {
-            Ending { status: Some(_), .. } => Some(format!("it {}", one.state)),
-            _ if is_crash(ending.signal) => Some(format!("it {}{}", one.state, one.whereabouts)),
-            _ if one.is_helper || Some(one.ended_ns) != earliest_end || !is_alone(one) => None,
-            Ending { signal: Some(_), .. } => Some(format!("it {}{}", one.state, one.whereabouts)),
-            _ => Some(format!("it ended without exiting, likely by a crash or a kill{}", one.whereabouts)),
-        });
-        one.failure.clone().or(ending.map(|what| (one.ended_ns, what)))
-    };
-    let failures = members
-        .iter()
-        .enumerate()
-        .filter(|(_, one)| !one.is_launcher)
-        .filter_map(|(at, one)| Some((failure(one)?, at)));
-    let ((time_ns, what), process) = failures.min().filter(|_| members.len() > 1)?;
-    let (first, mut doubts) = (&members[process], String::new());
-    let may_be_earlier = |one: &&Member| {
-        !std::ptr::eq(*one, first)
-            && !one.is_helper
-            && one.has_vanished()
-            && one.ended_ns < time_ns
-            && one.last_ns < time_ns
-    };
-    if first.failure.is_none() && members.iter().any(|one| may_be_earlier(&one)) {
-        doubts = format!(
-            "; but {} ended without exiting, perhaps before that",
-            names(members.iter().filter(may_be_earlier))
-        );
-    }
-    let clocks = if members.iter().any(|one| one.host != first.host) { " by the hosts' clocks" } else { "" };
-    let place =
-        if first.rank.is_some() { format!(" (process {} on {})", first.pid, first.host) } else { String::new() };
-    let message = format!("{}{place} failed first{clocks}, at {}: {what}{doubts}", first.label, duration(time_ns));
-    Some(FirstFailure { process, rank: first.rank, time_ns, message })
-}
-
-/// A line for each group that stands alike, the smallest first. Then how the ranks' launches differ.
-pub fn standing(members: &[Member]) -> Vec<String> {
-    // Python's workers always end by `_exit`.
-    let is_ordinary =
-        |one: &&Member| one.is_launcher || (one.is_helper && one.has_vanished() && one.unfinished.is_empty());
-    let (members, mut groups) =
-        (Vec::from_iter(members.iter().filter(|one| !is_ordinary(one))), BTreeMap::<_, Vec<_>>::new());
-    if members.iter().all(|one| one.has_exited_well()) {
-        return Vec::new();
-    }
-    members.iter().for_each(|&one| groups.entry(format!("{}{}", one.state, one.whereabouts)).or_default().push(one));
-    let mut groups = Vec::from_iter(groups);
-    groups.sort_by_key(|(_, group)| (group.len(), group[0].rank));
-    let lines =
-        groups.iter().take(MOST_GROUPS).map(|(state, group)| format!("{}: {state}", names(group.iter().copied())));
-    lines.chain(differences(&members)).collect()
-}
-
-fn differences(members: &[&Member]) -> Vec<String> {
-    let mut groups = BTreeMap::<_, Vec<&Member>>::new();
-    for &one in members.iter().filter(|one| one.rank.is_some() && !one.is_helper) {
-        groups.entry(&one.kernels).or_default().push(one);
-    }
-    let mut groups = Vec::from_iter(groups);
-    groups.sort_by_key(|(_, group)| (group.len(), group[0].launches));
-    let Some((usual, most)) = groups.pop() else { return Vec::new() };
-    let differences = groups.iter().take(MOST_GROUPS).map(|(own, group)| {
-        let count = |kernels: &BTreeMap<String, u64>, name| kernels.get(name).copied().unwrap_or(0);
-        let all = BTreeSet::from_iter(own.keys().chain(usual.keys()));
-        let differing = Vec::from_iter(all.into_iter().filter(|&name| count(own, name) != count(usual, name)));
-        let counts = differing
-            .iter()
-            .map(|&name| format!("`{name}` {} against {}", grouped(count(own, name)), grouped(count(usual, name))));
-        format!(
-            "launches of {}, against {}: {}",
-            names(group.iter().copied()),
-            names(most.iter().copied()),
-            some_of(counts)
-        )
-    });
-    differences.collect()
 }

@@ -7,6 +7,7 @@ mod memory;
 mod problems;
 mod text;
 mod timeline;
+mod verdict;
 
 use crate::output::Output;
 use crate::reading::{self, Progress, Runs};
@@ -25,7 +26,7 @@ pub struct Report {
     recordings: Vec<String>,
     start_unix_ns: u64,
     duration_ns: u64,
-    first_failure: Option<job::FirstFailure>,
+    first_failure: Option<verdict::FirstFailure>,
     /// How the processes stand, where that is not just that all have exited well.
     standing: Vec<String>,
     problems: Vec<problems::Problem>,

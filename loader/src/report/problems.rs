@@ -66,7 +66,7 @@ impl Troubles {
 pub struct Problems(Vec<Problem>);
 
 impl Problems {
-    /// Gives the time and headline of the process's first failure that no retry has mended.
+    /// Gives the time and headline of each failure that no retry has mended.
     pub fn add(
         &mut self,
         mut troubles: Troubles,
@@ -74,10 +74,10 @@ impl Problems {
         dictionary: &Dictionary,
         process: &Process,
         colour: bool,
-    ) -> Option<(u64, String)> {
+    ) -> Vec<(u64, String)> {
         let logs = [Format::Text, Format::Json]
             .map(|format| Log::new(&Settings::default().with_format(format), dictionary, colour));
-        let mut first: Option<(u64, String)> = None;
+        let mut failures = Vec::new();
         troubles.errors.sort_by_key(|error| error.0.time_ns);
         for (entry, json, kind, stack) in troubles.errors {
             let [text, json] = logs.each_ref().map(|log| {
@@ -103,9 +103,7 @@ impl Problems {
             let (count, followers) = tally.map_or((1, Vec::new()), |tally| (tally.count, tally.followers));
             let (time_ns, recovered) = retry.unwrap_or((entry.time_ns, false));
             let is_failure = !recovered && !matches!(kind, Kind::Leak | Kind::Hang);
-            if is_failure && first.as_ref().is_none_or(|first| time_ns < first.0) {
-                first = Some((time_ns, headline.clone()));
-            }
+            failures.extend(is_failure.then(|| (time_ns, headline.clone())));
             self.merge(Problem {
                 fields,
                 text,
@@ -118,7 +116,7 @@ impl Problems {
                 is_failure,
             });
         }
-        first
+        failures
     }
 
     fn merge(&mut self, mut new: Problem) {

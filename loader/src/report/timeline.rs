@@ -80,10 +80,10 @@ impl Timeline {
         *self.names.entry(name.into()).or_insert(next)
     }
 
-    /// `at` is the place of the entry's process in the report. Those come in order.
+    /// `at` is the place of the entry's process in the report. Those come in order. An unfinished call lasts `until_ns`.
     pub fn add(
         &mut self,
-        at: usize,
+        (at, until_ns): (usize, u64),
         entry: &Entry,
         event: Option<&Event>,
         dictionary: &Dictionary,
@@ -103,7 +103,13 @@ impl Timeline {
                     .unwrap_or_else(|| self.name(&dictionary.functions[function].name));
                 self.function_names[function] = Some(name);
                 let has_failed = call.end.is_none_or(|(outcome, _)| outcome.is_failure());
-                self.push(Row::Thread(entry.tid), entry.time_ns, entry.end_ns(), name, has_failed);
+                self.push(
+                    Row::Thread(entry.tid),
+                    entry.time_ns,
+                    entry.end_ns().max(call.end.map_or(until_ns, |_| 0)),
+                    name,
+                    has_failed,
+                );
             }
             (Body::Span(bytes), _) => {
                 let span = Span::read(entry.time_ns, bytes)?;

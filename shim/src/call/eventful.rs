@@ -21,11 +21,11 @@ impl Call {
             self.detour = Some(Box::new(Detour { answer: Some(code), is_injected: true, ..Detour::default() }));
             return;
         }
-        if plan.ends_times {
-            thread.end_times(capture);
-        }
         if plan.watch.releases {
             thread.begin_releases(capture, &mut self.begun);
+        }
+        if plan.ends_times {
+            thread.end_times(capture);
         }
         if let Some(work) = &plan.work {
             self.flight = Some(thread.begin_work(capture, work));

@@ -54,25 +54,31 @@ impl Thread {
         self.record(timing, 1, capture.code == 0)
     }
 
-    /// `earliest_ns` is the end of the task before it.
+    /// `end` is that of the task before it, and then its own.
     pub(super) fn read_cuda(
         &mut self,
         timer: &Timer,
         reader: &mut Reader,
         marked: &mut Marked,
-        earliest_ns: u64,
+        end: &mut Option<(i64, u64)>,
     ) -> Reading {
         let query = function!(self.remembered(timer.driver), "cuEventQuery", (event: u64));
         let times = match query.map(|query| query(marked.events[1])) {
             Some(CUDA_ERROR_NOT_READY) => return Reading::Unfinished,
-            Some(0) => self.measure(timer, reader, marked),
+            Some(0) => self.measure(timer, reader, marked, end),
             _ => None,
         };
         timer.spare.lock().extend(marked.events.into_iter().filter(|&event| event != 0));
-        Reading::Over(times.map(|(start_ns, duration_ns)| (start_ns.max(earliest_ns), duration_ns)))
+        Reading::Over(times)
     }
 
-    fn measure(&mut self, timer: &Timer, reader: &mut Reader, marked: &mut Marked) -> Option<(u64, u64)> {
+    fn measure(
+        &mut self,
+        timer: &Timer,
+        reader: &mut Reader,
+        marked: &mut Marked,
+        end: &mut Option<(i64, u64)>,
+    ) -> Option<(u64, u64)> {
         let (seen_ns, [first, last], clock) = (self.now_ns(), marked.events, &mut reader.clock);
         let elapsed =
             function!(self.remembered(timer.driver), "cuEventElapsedTime", (ms: &mut f32, from: u64, to: u64))?;
@@ -87,16 +93,20 @@ impl Thread {
         }
         clock.not_before(start, marked.marked_ns);
         clock.not_after(start + duration, seen_ns);
-        // An idle stream reaches the first event at once, and the kernel only when its launch is done,
-        // which may have had to load it.
-        let (start_ns, is_async) = (clock.to_host(start), matches!(marked.task, Task::Launch(_)) && !launches_block());
+        // An idle stream reaches the first event at once, and a kernel only when its launch is done, which
+        // may have had to load it. A graph or a copy starts sooner.
         let mark_ns = marked.called_ns.saturating_sub(marked.marked_ns);
         let lead_ns = *reader.lead_ns.insert(reader.lead_ns.map_or(mark_ns, |least| least.min(mark_ns)));
-        let launched_ns =
-            if is_async { (marked.called_ns + marked.call_duration_ns).saturating_sub(lead_ns) } else { 0 };
-        let idle_ns =
-            Some(launched_ns.saturating_sub(start_ns)).filter(|&idle_ns| idle_ns < duration as u64).unwrap_or(0);
-        Some((start_ns + idle_ns, duration as u64 - idle_ns))
+        let is_kernel = matches!(marked.task, Task::Launch(_))
+            && self.process.tracer.plans[usize::from(marked.function)].watch.launch.is_some();
+        let launched_ns = marked.called_ns + if is_kernel && !launches_block() { marked.call_duration_ns } else { 0 };
+        let idle = launched_ns.saturating_sub(lead_ns + clock.to_host(start)) as i64;
+        // Another thread's task may have come between the events.
+        let shared = end.map_or(0, |(end, _)| end - start);
+        let lead = [idle, shared].into_iter().filter(|lead| (0..duration).contains(lead)).max().unwrap_or(0);
+        let start_ns = clock.to_host(start + lead).max(end.map_or(0, |end| end.1)).max(marked.called_ns);
+        *end = Some((start + duration, start_ns + (duration - lead) as u64));
+        Some((start_ns, (duration - lead) as u64))
     }
 
     /// The context may live on. Then it gets a new timer, and its unfinished tasks have no times.
@@ -114,7 +124,7 @@ impl Thread {
             let mut events = std::mem::take(&mut *timer.spare.lock());
             if let Ok(mut reader) = timer.reader.try_lock() {
                 let Reader { streams, base, .. } = std::mem::take(&mut *reader);
-                events.extend(streams.into_values().flat_map(|stream| stream.0).flat_map(|marked| marked.events));
+                events.extend(streams.into_values().flat_map(|line| line.tasks).flat_map(|marked| marked.events));
                 events.extend(base.map(|base| base.0));
             }
             let destroy = function!(timer.driver, "cuEventDestroy_v2", (event: u64));

@@ -27,7 +27,7 @@ const BATCH: usize = 32;
 /// One process's part.
 #[derive(Default)]
 pub struct Timers {
-    /// By the handle of a CUDA context or an OpenCL queue.
+    /// By the handle of a CUDA context, or the name of an OpenCL queue.
     all: Shared<FxHashMap<u64, Arc<Timer>>>,
     /// The program's own OpenCL events of which gputrace has a reference.
     pub held: Shared<FxHashSet<u64>>,
@@ -36,8 +36,9 @@ pub struct Timers {
 
 pub struct Timer {
     driver: Driver,
-    /// `None` for OpenCL.
+    /// CUDA's context, or else OpenCL's queue with its number.
     context: Option<&'static Slot>,
+    queue: Option<(&'static Slot, u64)>,
     device: &'static str,
     unfinished: AtomicUsize,
     new: Shared<Vec<Marked>>,
@@ -49,13 +50,22 @@ pub struct Timer {
 
 #[derive(Default)]
 struct Reader {
-    /// Each has its oldest first, and the end of the last that has finished.
-    streams: FxHashMap<Stream, (VecDeque<Marked>, u64)>,
+    streams: FxHashMap<Stream, Line>,
+    /// How many were left when all were last looked at.
+    left: usize,
     clock: DeviceClock,
     /// The CUDA event that others are measured from, and its time on the device.
     base: Option<(u64, i64)>,
     /// The least time that recording one has taken, by which `clock` is early.
     lead_ns: Option<u64>,
+}
+
+#[derive(Default)]
+struct Line {
+    /// The oldest first.
+    tasks: VecDeque<Marked>,
+    /// The end of CUDA's last, by the device's clock and by the host's.
+    end: Option<(i64, u64)>,
 }
 
 struct Marked {
@@ -97,7 +107,9 @@ impl Thread {
             let (unfinished, new, spare, reader) = Default::default();
             let context = Some(slot).filter(|_| capture.plan.function.library == Library::Cuda);
             let device = slot.device().map_or("the device", |device| &process.device(device).0.label);
-            let timer = Timer { driver: Driver(capture.target), context, device, unfinished, new, spare, reader };
+            let queue = context.is_none().then(|| (slot, slot.number()));
+            let timer =
+                Timer { driver: Driver(capture.target), context, queue, device, unfinished, new, spare, reader };
             timers.all.lock().entry(owner).or_insert(Arc::new(timer)).clone()
         });
         if timer.unfinished.load(Relaxed) >= MOST_UNFINISHED {
@@ -153,71 +165,66 @@ impl Thread {
 
     /// Logs what has finished in the call's context or queue, or else in every queue.
     pub fn read_times(&mut self, capture: &Capture) {
-        let all = &self.process.timers.all;
+        let (tracer, all) = (self.process.tracer, &self.process.timers.all);
         let timers = match (capture.plan.function.library, capture.arg("command_queue")) {
             (Library::Cuda, _) => Vec::from_iter(
                 self.current_context(Driver(capture.target)).and_then(|context| all.get(&context.object().raw)),
             ),
             (_, 0) => all.lock().values().filter(|timer| timer.context.is_none()).cloned().collect(),
-            (_, queue) => Vec::from_iter(all.get(&queue)),
+            (_, queue) => {
+                Vec::from_iter(tracer.handles.find(tracer.kinds.queue, queue).and_then(|name| all.get(&name.pack())))
+            }
         };
         timers.iter().for_each(|timer| self.read_timer(timer, false));
     }
 
     /// Before a call that may end a context or a queue, and with it the events.
     pub fn end_times(&mut self, capture: &Capture) {
-        if capture.plan.function.library == Library::Cuda {
-            return self.end_cuda_times(capture);
+        match capture.plan.function.library {
+            Library::Cuda => self.end_cuda_times(capture),
+            _ => self.end_opencl_times(capture),
         }
-        self.read_times(capture);
-        let is_idle = |timer: &Arc<Timer>| Arc::strong_count(timer) == 1 && timer.unfinished.load(Relaxed) == 0;
-        self.process.timers.all.lock().retain(|_, timer| timer.context.is_some() || !is_idle(timer));
     }
 
-    /// It stops at each stream's first unfinished task, unless it `is_last`: a queue may be out of order.
+    /// What is unfinished is given up if it `is_last`.
     fn read_timer(&mut self, timer: &Timer, is_last: bool) {
-        let is_cuda = timer.context.is_some();
-        let is_wanted = timer.unfinished.load(Relaxed) > 0 && !(is_cuda && self.process.pending.captures.any_open());
+        let (is_cuda, count) = (timer.context.is_some(), timer.unfinished.load(Relaxed));
+        let is_wanted = count > 0 && !(is_cuda && self.process.pending.captures.any_open());
         let Some(mut reader) = is_wanted.then(|| timer.reader.try_lock().ok()).flatten() else { return };
+        // A stream finishes its tasks in order, but a queue may not.
+        let looks_at_all = is_last || (!is_cuda && count > 2 * reader.left.max(BATCH));
         let mut streams = std::mem::take(&mut reader.streams);
         for marked in timer.new.lock().drain(..) {
-            streams.entry(marked.stream).or_default().0.push_back(marked);
+            streams.entry(marked.stream).or_default().tasks.push_back(marked);
         }
         self.beside_captures_of(is_cuda.then_some(timer.driver), |thread| {
-            for (queue, end_ns) in streams.values_mut() {
-                while let Some(mut marked) = queue.pop_front() {
+            for Line { tasks, end } in streams.values_mut() {
+                for _ in 0..tasks.len() {
                     let reading = match is_cuda {
-                        true => thread.read_cuda(timer, &mut reader, &mut marked, *end_ns),
-                        false => thread.read_opencl(timer, &mut reader.clock, &marked),
+                        true => thread.read_cuda(timer, &mut reader, &mut tasks[0], end),
+                        false => thread.read_opencl(timer, &mut reader.clock, &tasks[0], is_last),
                     };
                     match reading {
-                        Reading::Unfinished if !is_last => {
-                            queue.push_front(marked);
-                            break;
-                        }
-                        Reading::Over(Some((start_ns, duration_ns))) => {
-                            let (Marked { function, tid, task, stream, called_ns, .. }, device) =
-                                (marked, timer.device.as_bytes());
-                            *end_ns = start_ns + duration_ns;
-                            thread.note(Note::Span(&Span {
-                                function,
-                                tid,
-                                called_ns,
-                                task,
-                                stream,
-                                device,
-                                start_ns,
-                                duration_ns,
-                            }));
-                        }
-                        _ => {}
+                        Reading::Unfinished if looks_at_all => tasks.rotate_left(1),
+                        Reading::Unfinished => break,
+                        Reading::Over(times) => thread.log_span(timer, tasks.pop_front(), times),
                     }
-                    timer.unfinished.fetch_sub(1, Relaxed);
                 }
             }
         });
-        streams.retain(|_, (queue, _)| !queue.is_empty());
-        reader.streams = streams;
+        streams.retain(|_, line| !line.tasks.is_empty());
+        let left = timer.unfinished.load(Relaxed);
+        (reader.streams, reader.left) = (streams, if looks_at_all { left } else { reader.left.min(left) });
+    }
+
+    fn log_span(&mut self, timer: &Timer, marked: Option<Marked>, times: Option<(u64, u64)>) {
+        timer.unfinished.fetch_sub(1, Relaxed);
+        if let Some((Marked { function, tid, task, stream, called_ns, .. }, (start_ns, duration_ns))) =
+            marked.zip(times)
+        {
+            let (device, start_ns) = (timer.device.as_bytes(), start_ns.max(called_ns));
+            self.note(Note::Span(&Span { function, tid, called_ns, task, stream, device, start_ns, duration_ns }));
+        }
     }
 
     fn now_ns(&self) -> u64 {

@@ -4,10 +4,12 @@ use super::{Marked, Reading, Timer, Timing};
 use crate::arch;
 use crate::capture::{Capture, Stage};
 use crate::driver::{CL_EVENT_COMMAND_EXECUTION_STATUS, function, ok};
+use crate::objects::Slot;
 use crate::thread::Thread;
 use gputrace_api::Member;
 use gputrace_trace::device_clock::DeviceClock;
 use gputrace_trace::record::work::Stream;
+use std::sync::atomic::Ordering::Relaxed;
 
 const CL_PROFILING_COMMAND_QUEUED: u32 = 0x1280;
 const CL_PROFILING_COMMAND_START: u32 = 0x1282;
@@ -22,7 +24,7 @@ impl Thread {
     ) -> Option<Timing> {
         let (tracer, [.., event]) = (self.process.tracer, capture.plan.events?);
         let name = tracer.handles.find_alive(tracer.kinds.queue, queue)?;
-        let timer = self.timer(capture, queue, tracer.handles.slot(name.kind, queue)?)?;
+        let timer = self.timer(capture, name.pack(), tracer.handles.slot(name.kind, queue)?)?;
         let mut events = Box::new([0; 2]);
         rewrites.extend((capture.arguments.get(event) == 0).then_some((event, events.as_mut_ptr() as u64)));
         Some(Timing { timer, raw_stream: queue, stream: Stream::Named(name), events, marked: arch::ticks() })
@@ -38,13 +40,19 @@ impl Thread {
         (timing.events[0] != 0).then_some(timing)
     }
 
-    pub(super) fn read_opencl(&mut self, timer: &Timer, clock: &mut DeviceClock, marked: &Marked) -> Reading {
+    pub(super) fn read_opencl(
+        &mut self,
+        timer: &Timer,
+        clock: &mut DeviceClock,
+        marked: &Marked,
+        is_last: bool,
+    ) -> Reading {
         let ([event, is_programs], mut status) = (marked.events, -1);
         let get = function!(self.remembered(timer.driver), "clGetEventInfo", (
             event: u64, key: u32, size: usize, value: &mut i32, size_ret: u64
         ));
         get.map(|get| get(event, CL_EVENT_COMMAND_EXECUTION_STATUS, 4, &mut status, 0));
-        if status > 0 {
+        if status > 0 && !is_last {
             return Reading::Unfinished;
         }
         let times = (status == 0).then(|| self.profiled(timer, clock, marked)).flatten();
@@ -53,6 +61,21 @@ impl Thread {
         }
         function!(self.remembered(timer.driver), "clReleaseEvent", (event: u64)).map(|release| release(event));
         Reading::Over(times)
+    }
+
+    /// Its events must not keep a context alive that the program has let go of, along with the queue.
+    pub(super) fn end_opencl_times(&mut self, capture: &Capture) {
+        self.read_times(capture);
+        let is_released = |slot: &Slot| slot.life().is_tracked() && slot.life().references() == 0;
+        let is_over = |timer: &Timer| {
+            timer.queue.is_some_and(|(queue, number)| {
+                let is_idle = timer.unfinished.load(Relaxed) == 0;
+                queue.number() != number
+                    || (is_released(queue) && (is_idle || queue.object().parent.is_none_or(is_released)))
+            })
+        };
+        let over = Vec::from_iter(self.process.timers.all.lock().extract_if(|_, timer| is_over(timer)));
+        over.iter().for_each(|(_, timer)| self.read_timer(timer, true));
     }
 
     fn profiled(&mut self, timer: &Timer, clock: &mut DeviceClock, marked: &Marked) -> Option<(u64, u64)> {
@@ -68,6 +91,6 @@ impl Thread {
         // It was queued during the call.
         clock.not_before(queued, marked.called_ns);
         clock.not_after(queued, marked.called_ns + marked.call_duration_ns);
-        Some((clock.to_host(start).max(marked.called_ns), u64::try_from(end.checked_sub(start)?).ok()?))
+        Some((clock.to_host(start), u64::try_from(end.checked_sub(start)?).ok()?))
     }
 }

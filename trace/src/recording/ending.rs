@@ -12,11 +12,13 @@ pub struct Ending {
     pub status: Option<u8>,
     pub signal: Option<i32>,
     pub unix_ns: u64,
+    /// Neither is known, but the program around it has succeeded.
+    pub unmissed: bool,
 }
 
 impl Ending {
     pub fn now(status: Option<u8>, signal: Option<i32>) -> Ending {
-        Ending { status, signal, unix_ns: crate::run::unix_ns() }
+        Ending { status, signal, unix_ns: crate::run::unix_ns(), unmissed: false }
     }
 
     /// It fails if the process's folder has one.
@@ -28,6 +30,10 @@ impl Ending {
 impl Process {
     pub fn ending(&self) -> Option<Ending> {
         serde_json::from_slice(&fs::read(self.folder.join(ENDED)).ok()?).ok()
+    }
+
+    pub fn is_local(&self) -> bool {
+        rustix::system::uname().nodename().to_string_lossy() == self.manifest.process.host
     }
 
     /// On this host. Its pid alone could be another's by now, but no other has its files mapped.

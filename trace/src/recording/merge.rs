@@ -11,7 +11,7 @@ use serde::Deserialize;
 use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
-use std::collections::{BinaryHeap, HashSet};
+use std::collections::{BTreeSet, BinaryHeap, HashSet};
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -156,8 +156,13 @@ impl Recording {
         if lost > 0 {
             notes.push(format!("{lost} calls are missing: they could not be written"));
         }
-        for path in self.symbolizer.borrow().missing() {
-            notes.push(format!("{path:?} is gone or has changed since it was recorded, so its frames have no names"));
+        let missing =
+            Vec::from_iter(self.symbolizer.borrow().missing().map(|path| format!("{path:?}")).collect::<BTreeSet<_>>());
+        if let [first, rest @ ..] = &missing[..] {
+            let more = if rest.is_empty() { String::new() } else { format!("; so it is with {} more", rest.len()) };
+            notes.push(format!(
+                "{first} is gone or has changed since it was recorded, so its frames have no names{more}"
+            ));
         }
         notes
     }

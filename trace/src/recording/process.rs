@@ -27,7 +27,7 @@ pub struct Process {
     pub job: usize,
     pub start_unix_ns: u64,
     /// Which of the folders that were opened it is in.
-    pub(super) source: usize,
+    pub source: usize,
     pub(super) progress: Option<Progress>,
     pub folder: PathBuf,
     blobs: Blobs,

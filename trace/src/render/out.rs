@@ -161,9 +161,9 @@ impl<const JSON: bool> Out<'_, JSON> {
     pub fn duration(&mut self, ns: u64) {
         let (tenths, unit) = match ns {
             ..1_000 => (None, "ns"),
-            1_000..1_000_000 => (Some(ns / 100), "us"),
-            1_000_000..1_000_000_000 => (Some(ns / 100_000), "ms"),
-            _ => (Some(ns / 100_000_000), "s"),
+            1_000..1_000_000 => (Some((ns + 50) / 100), "us"),
+            1_000_000..1_000_000_000 => (Some((ns + 50_000) / 100_000), "ms"),
+            _ => (Some(ns.saturating_add(50_000_000) / 100_000_000), "s"),
         };
         self.number(tenths.map_or(ns, |tenths| tenths / 10));
         if let Some(tenths) = tenths {

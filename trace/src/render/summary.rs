@@ -135,7 +135,14 @@ impl Summary {
         );
         let copies = Table::new(["copies", "bytes", "timed", "on device", "bandwidth", "route"], &self.copies, |row| {
             let ([total, ..], rate) = (spread(row.device), row.bytes_per_second.map(bandwidth).unwrap_or_default());
-            [grouped(row.count), size(row.bytes), timed(row.device, row.count), total, rate, row.route.name().into()]
+            [
+                grouped(row.count),
+                if row.bytes == 0 { String::new() } else { size(row.bytes) },
+                timed(row.device, row.count),
+                total,
+                rate,
+                row.route.name().into(),
+            ]
         });
         let waits = Table::new(["waits", "blocked", "median", "p99", "call"], &self.waits, |row| {
             let [total, median, p99] = spread(Some(row.times));

@@ -119,7 +119,7 @@ impl Totals {
         });
         let copies = Route::ALL.into_iter().zip(self.copies).filter(|(_, own)| own.count > 0).map(|(route, own)| {
             let device = timed(&own.device);
-            let rate = device.filter(|times| times.total_ns > 0 && own.timed_bytes > 0);
+            let rate = device.filter(|times| times.total_ns > 0 && own.timed_bytes > 0 && route != Route::Map);
             let bytes_per_second = rate.map(|times| (own.timed_bytes as f64 * 1e9 / times.total_ns as f64) as u64);
             CopyRow { route, count: own.count, bytes: own.bytes, bytes_per_second, device }
         });

@@ -32,7 +32,8 @@ function problemCard(problem) {
     problem.quotes.length > 0 && el("pre.plain", problem.quotes.join("\n")),
     launches,
     sourceAt(problem.site),
-    problem.places.map((other) => [el("p", other.what), sourceAt(other.site)]),
+    problem.places.map((other) => place(other.site ?? {}) === place(problem.site ?? {})
+      ? el("p", `${other.what} at the same line`) : [el("p", other.what), sourceAt(other.site)]),
     (problem.driver ?? []).map((words) => el("p", el("b", "Driver: "), words)),
     problem.fix && el("p", el("b", "Fix: "), problem.fix),
     stackOf(problem),

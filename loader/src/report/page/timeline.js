@@ -198,27 +198,29 @@ class Timeline {
   }
 
   drawMemory({ pen, box, write, width }) {
-    const all = report.series.slice(0, MOST_SERIES);
-    const y = (bytes) => PLOT - 6 - ((PLOT - 18) * bytes) / report.memory[0].peak_bytes;
+    const all = report.series.slice(0, MOST_SERIES).map((points) => {
+      const [first, end] = [(point) => point[0] >= this.from, (point) => point[0] > this.to].map((isPast) => search(points, isPast));
+      return [[this.from, points[first - 1]?.[2] ?? 0, points[first - 1]?.[2] ?? 0], ...points.slice(first, end)];
+    });
+    const peak = all.flat().reduce((most, point) => Math.max(most, point[1]), 1);
+    const y = (bytes) => PLOT - 6 - ((PLOT - 18) * bytes) / peak;
     const colours = all.map((_, index) => `hsl(${35 + ((180 + 170 * index) % 275)} 65% 55%)`);
     all.forEach((points, index) => {
-      const start = Math.max(search(points, (point) => point[0] >= this.from) - 1, 0);
-      const x = (time) => Math.min(Math.max(this.x(time), LABELS), width);
-      let live = 0;
+      const x = (time) => this.x(time);
+      let live = points[0][2];
       pen.beginPath();
-      pen.moveTo(x(points[start][0]), y(0));
-      for (const [time, most, after] of points.slice(start, search(points, (point) => point[0] > this.to))) {
-        [live, time < this.from ? after : most, (live = after)].forEach((bytes) => pen.lineTo(x(time), y(bytes)));
+      for (const [time, most, after] of points) {
+        [live, most, (live = after)].forEach((bytes) => pen.lineTo(x(time), y(bytes)));
       }
       pen.lineTo(x(this.to), y(live));
       Object.assign(pen, { strokeStyle: colours[index], fillStyle: colours[index], lineWidth: 1.5 }).stroke();
-      pen.lineTo(x(this.to), y(0));
+      [this.to, this.from].forEach((time) => pen.lineTo(x(time), y(0)));
       Object.assign(pen, { globalAlpha: 0.25 / all.length }).fill();
       pen.globalAlpha = 1;
       box(colours[index], 12, 26 + 13 * index, 8, 8);
       write(this.colour.dim, this.seriesName(index), 26, 30 + 13 * index, LABELS - 34);
     });
     box(this.colour.line, 0, 0, width, 1);
-    if (all.length) write(this.colour.text, `memory, up to ${size(report.memory[0].peak_bytes)}`, 12, 13, LABELS - 14);
+    if (all.length) write(this.colour.text, `memory, up to ${size(peak)}`, 12, 13, LABELS - 14);
   }
 }
