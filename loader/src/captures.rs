@@ -43,7 +43,7 @@ impl Capture {
 
     pub fn file(&self, name: &str) -> Result<Vec<u8>> {
         let path = self.folder.join(name);
-        fs::read(&path).with_context(|| format!("cannot read {path:?}"))
+        gputrace_trace::files::read(&path, u64::MAX).with_context(|| format!("cannot read {path:?}"))
     }
 
     pub fn content(&self, buffer: &Buffer, name: &str) -> Result<Vec<u8>> {

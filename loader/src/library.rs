@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use gputrace_trace::recording::BlobId;
+use std::ffi::OsStr;
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
@@ -17,6 +18,10 @@ pub fn path() -> Result<PathBuf> {
     let library = std::env::current_exe().context("cannot find the gputrace command's own path")?.with_file_name(NAME);
     ensure!(library.is_file(), "{library:?} is missing; `cargo build --release` puts it beside the command");
     if is_preloadable(&library) { Ok(library) } else { link_to(&library) }
+}
+
+pub fn is_copy(path: &OsStr) -> bool {
+    Path::new(path).file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libgputrace"))
 }
 
 /// The dynamic linker splits the list at spaces and colons, and expands `$LIB` and its kin.

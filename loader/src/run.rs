@@ -11,6 +11,7 @@ use gputrace_trace::run::{self, Run, unix_ns};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder, File};
 use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
@@ -38,14 +39,20 @@ pub fn run(matches: &ArgMatches) -> Result<i32> {
     let edits = edits.transpose()?;
 
     let mut preload = library::path()?.into_os_string();
-    preload.extend(env::var_os("LD_PRELOAD").iter().flat_map(|others| [":".as_ref(), others.as_os_str()]));
+    // An outer `run` may have given another copy, which would log each call again.
+    let others = env::var_os("LD_PRELOAD").unwrap_or_default();
+    let others = others.as_bytes().split(|byte| b": ".contains(byte)).map(OsStr::from_bytes);
+    preload.extend(
+        others.filter(|other| !other.is_empty() && !library::is_copy(other)).flat_map(|other| [":".as_ref(), other]),
+    );
     export("LD_PRELOAD", preload);
 
     // Without a temporary folder the program is still traced; only the closing remarks are lost.
     let folder = tempfile::Builder::new().prefix("gputrace-run-").tempdir().ok();
     let run = folder.as_ref().map(|folder| Run { start_unix_ns: unix_ns(), folder: folder.path().into() });
     let exit_code = matches.get_one::<u8>("exit-code");
-    let failures = exit_code.map(|_| {
+    let outer_failures = settings.run.as_ref().map(Run::failures_folder).filter(|folder| folder.is_dir());
+    let failures = (exit_code.is_some() || outer_failures.is_some()).then(|| {
         let folder = run.as_ref().context("--exit-code: there is no temporary folder")?.failures_folder();
         fs::create_dir(&folder).with_context(|| format!("--exit-code: cannot make {folder:?}")).map(|()| folder)
     });
@@ -70,6 +77,9 @@ pub fn run(matches: &ArgMatches) -> Result<i32> {
         complete_recording(&run, &settings, &deaths, status);
     }
     let has_failed = failures.and_then(|folder| fs::read_dir(folder).ok()?.next()).is_some();
+    if let Some(outer) = outer_failures.filter(|_| has_failed) {
+        let _ = File::create(outer.join(std::process::id().to_string()));
+    }
     drop(folder);
     Ok(exit_code
         .filter(|_| has_failed && status.signal().is_none())
@@ -86,8 +96,17 @@ fn configure(matches: &ArgMatches) -> Result<Settings> {
     if !problems.is_empty() {
         bail!(problems.join("\ngputrace: "));
     }
+    let outer_record = settings.run.as_ref().and(env::var_os("GPU_TRACE_RECORD")).map(std::path::PathBuf::from);
     for (option, value) in cli::apply_flags(matches, &mut settings, &cwd)? {
         export(option.variable, value);
+    }
+    // This run speaks for its program. It has the options of one around it, as variables.
+    settings.run.as_ref().map(|outer| File::create(outer.called_file()));
+    if let Some((outer, own)) = outer_record.zip(settings.record.as_ref()).filter(|(outer, own)| outer != *own) {
+        say(format_args!("this program is recorded to {own:?}, and not to {outer:?} as the run around it asks"));
+    }
+    if settings.keep.is_some() && settings.record.is_none() {
+        say("--keep limits --record, and that is off");
     }
     settings.absolute_paths().for_each(|(variable, path)| export(variable, path));
     if (settings.only.is_some() || settings.skip.is_some()) && !settings.topics().has(Topic::Calls) {

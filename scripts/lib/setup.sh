@@ -73,3 +73,14 @@ need_readers() {
     need_packages chromium fonts-dejavu-core
     once readers make_venv playwright duckdb perfetto
 }
+
+# Only OpenCL's API tests are unpacked, of 2 GB. Mesa has the second implementation that they run on.
+unpack_piglit() {
+    mkdir -p "$1"
+    (cd "$1" && apt-get download -qq piglit 2>/dev/null && dpkg-deb --fsys-tarfile piglit_*.deb |
+        tar x --wildcards '*/bin/cl-api-*' '*/libpiglitutil.so*' '*/libpiglitutil_cl.so*' && rm piglit_*.deb)
+}
+need_piglit() {
+    need_packages mesa-opencl-icd libegl1
+    once piglit unpack_piglit
+}

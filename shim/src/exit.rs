@@ -48,6 +48,9 @@ extern "C" fn conclude(status: c_int, _: *mut c_void) {
             thread.take_census(None);
         }
         thread.report_unpicked();
+        if let Some(lost @ 1..) = thread.process.lost_calls().map(|lost| lost.load(Relaxed)) {
+            thread.notice(format!("{lost} calls could not be recorded"));
+        }
         thread.report_summary();
         thread.report_tallies();
         if let Some(Ok(files)) = thread.process.files() {

@@ -6,7 +6,7 @@ use std::ffi::c_int;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-static PANICKED: AtomicBool = AtomicBool::new(false);
+static IS_OFF: AtomicBool = AtomicBool::new(false);
 
 /// One for each thread.
 pub struct Guard {
@@ -23,7 +23,7 @@ impl Guard {
     /// GPU calls that `work` makes go to the driver untraced.
     #[inline(always)]
     pub fn enter<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
-        if self.inside.get() | PANICKED.load(Relaxed) { None } else { self.always(work) }
+        if self.inside.get() | IS_OFF.load(Relaxed) { None } else { self.always(work) }
     }
 
     pub fn is_held(&self) -> bool {
@@ -57,10 +57,19 @@ impl Guard {
 /// The library has a standard library of its own, so this leaves a Rust program's hook alone.
 pub fn stop_tracing_on_panic() {
     panic::set_hook(Box::new(|info| {
-        if !PANICKED.swap(true, Relaxed) {
-            crate::sink::say(&format!("tracing is off after a bug in gputrace; the program goes on: {info}"));
-        }
+        turn_off(format_args!("tracing is off after a bug in gputrace; the program goes on: {info}"))
     }));
+}
+
+/// For good. Only the first `reason` is said.
+pub fn turn_off(reason: std::fmt::Arguments) {
+    if !IS_OFF.swap(true, Relaxed) {
+        crate::sink::say(&reason.to_string());
+    }
+}
+
+pub fn is_off() -> bool {
+    IS_OFF.load(Relaxed)
 }
 
 /// While one lives, the thread acts on no `pthread_cancel`. File calls would, and the unwinding

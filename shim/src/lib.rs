@@ -21,6 +21,7 @@ mod effort;
 mod exit;
 mod failures;
 mod guard;
+mod heap;
 mod hooks;
 mod kernels;
 mod objects;

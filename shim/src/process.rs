@@ -8,7 +8,7 @@ use crate::kernels::Kernels;
 use crate::objects::Objects;
 use crate::pending::Pending;
 use crate::shared::Shared;
-use crate::sink::{Output, Recorder, mapping};
+use crate::sink::{Lane, Output, Recorder, mapping};
 use crate::stacks::Stacks;
 use crate::thread::Thread;
 use crate::tracer::{self, Tracer};
@@ -45,6 +45,10 @@ pub struct Process {
     pub hidden_errors: AtomicU64,
     /// The threads' state that exited threads have left for new ones.
     pub spare_threads: Shared<Vec<Thread>>,
+    /// Under `--keep`, the lane for what later calls refer to, and how many events of other kinds it has taken.
+    pub lasting: Shared<(Option<Lane>, u32)>,
+    /// The calls that are lost while there is no recording to count them in.
+    unrecorded: AtomicU64,
     recorder: OnceLock<io::Result<Recorder>>,
     notices: Shared<HashSet<String>>,
     is_announced: AtomicBool,
@@ -73,6 +77,14 @@ fn current_cell() -> &'static AtomicPtr<Process> {
 /// Whether this process has made a GPU call.
 pub fn has_started() -> bool {
     CELL.get().is_some_and(|cell| !cell.load(Ordering::Acquire).is_null())
+}
+
+/// For a call that went untraced, if that was because tracing is off.
+#[cold]
+pub fn count_untraced_call() {
+    if crate::guard::is_off() && has_started() {
+        get().lost_calls().inspect(|lost| _ = lost.fetch_add(1, Ordering::Relaxed));
+    }
 }
 
 pub fn get() -> &'static Process {
@@ -122,6 +134,8 @@ impl Process {
             is_paused: AtomicBool::new(false),
             hidden_errors: AtomicU64::new(0),
             spare_threads: Default::default(),
+            lasting: Default::default(),
+            unrecorded: AtomicU64::new(0),
             recorder: OnceLock::new(),
             notices: Default::default(),
             is_announced: AtomicBool::new(false),
@@ -149,13 +163,19 @@ impl Process {
         self.tracer.settings.record.as_ref().and_then(|_| self.files())
     }
 
+    /// Nothing unless a recording is asked for.
+    pub fn lost_calls(&self) -> Option<&AtomicU64> {
+        let recorder = self.recorder.get().and_then(|recorder| recorder.as_ref().ok());
+        self.tracer.settings.record.as_ref().map(|_| recorder.map_or(&self.unrecorded, |recorder| recorder.lost))
+    }
+
     /// The recording, or else what shows `run` the calls in progress.
     pub fn files(&self) -> Option<Result<&Recorder, &io::Error>> {
         let settings = &self.tracer.settings;
         let folder = self.tracer.folder.as_ref()?;
         let run = settings.run.as_ref().map(|run| run.start_unix_ns);
         let start = || {
-            let recorder = Recorder::start(folder, &self.info, run, settings.record.is_some())?;
+            let recorder = Recorder::start(folder, &self.info, run, settings.record.is_some(), settings.keep)?;
             // A forked child still has its parent's kernels and stacks.
             for (id, kernel) in &self.tracer.descriptions {
                 recorder.describe(KERNELS, id as u32, &kernel.description)?;

@@ -16,17 +16,22 @@ struct Room {
     /// The extent of the thread's own stack, once it is known.
     own: Option<(u64, u64)>,
     spare: *mut u8,
-    is_in_use: bool,
+    /// Where the thread has left the program's stack for the spare one. Zero unless that is in use.
+    left_at: u64,
 }
 
 thread_local! {
-    static ROOM: Cell<Room> = const { Cell::new(Room { own: None, spare: std::ptr::null_mut(), is_in_use: false }) };
+    static ROOM: Cell<Room> = const { Cell::new(Room { own: None, spare: std::ptr::null_mut(), left_at: 0 }) };
 }
 
 /// Empty if it cannot be found.
 pub fn own_stack() -> Range<u64> {
     let (start, end) = ROOM.get().own.unwrap_or_else(find_own_stack);
     start..end
+}
+
+pub fn left_at() -> u64 {
+    ROOM.get().left_at
 }
 
 #[cold]
@@ -49,7 +54,7 @@ fn find_own_stack() -> (u64, u64) {
 #[inline]
 pub fn with_room<T>(work: impl FnOnce() -> T) -> T {
     let (room, here) = (ROOM.get(), psm::stack_pointer() as u64);
-    if room.is_in_use || room.own.is_some_and(|(start, end)| (start + NEEDED..end).contains(&here)) {
+    if room.left_at != 0 || room.own.is_some_and(|(start, end)| (start + NEEDED..end).contains(&here)) {
         return work();
     }
     let (mut work, mut result) = (Some(work), None);
@@ -59,27 +64,29 @@ pub fn with_room<T>(work: impl FnOnce() -> T) -> T {
 
 #[cold]
 fn on_spare_stack(work: &mut dyn FnMut()) {
-    let spare = Some(ROOM.get().spare).filter(|spare| !spare.is_null()).unwrap_or_else(|| {
-        let spare = mapping::anonymous_array::<u8>(GUARD + SIZE);
+    let spare = Some(ROOM.get().spare).filter(|spare| !spare.is_null()).or_else(|| {
+        let spare = mapping::try_anonymous::<u8>(GUARD + SIZE).ok()?;
         // SAFETY: it is the start of the new mapping.
         unsafe { libc::mprotect(spare.cast(), GUARD, libc::PROT_NONE) };
-        spare
+        Some(spare)
     });
-    ROOM.set(Room { spare, is_in_use: true, ..ROOM.get() });
+    // Finding a call's route must go on without one.
+    let Some(spare) = spare else { return work() };
+    ROOM.set(Room { spare, left_at: psm::stack_pointer() as u64, ..ROOM.get() });
     let work = || {
         own_stack();
         panic::catch_unwind(AssertUnwindSafe(work))
     };
     // SAFETY: the stack is this thread's alone, not in use, and aligned to a page. No panic leaves it.
     let result = unsafe { psm::on_stack(spare.add(GUARD), SIZE, work) };
-    ROOM.set(Room { is_in_use: false, ..ROOM.get() });
+    ROOM.set(Room { left_at: 0, ..ROOM.get() });
     result.unwrap_or_else(|panic| panic::resume_unwind(panic));
 }
 
 /// For a thread that exits.
 pub fn give_back() {
     let room = ROOM.get();
-    if !room.spare.is_null() && !room.is_in_use {
+    if !room.spare.is_null() && room.left_at == 0 {
         ROOM.set(Room { spare: std::ptr::null_mut(), ..room });
         // SAFETY: nothing is on it.
         unsafe { libc::munmap(room.spare.cast(), GUARD + SIZE) };

@@ -18,7 +18,7 @@ use gputrace_trace::event::Event;
 use gputrace_trace::explain::builds::Code;
 use gputrace_trace::kernel::{Kernel, KernelId};
 use gputrace_trace::options::{Settings, Topic};
-use gputrace_trace::record::{Body, Entry, Note, Ticks};
+use gputrace_trace::record::{Body, Cursor, Entry, Note, Ticks};
 use gputrace_trace::recording::BlobId;
 use gputrace_trace::render::Store;
 use gputrace_trace::stack::{ItemId, Module, Node, Stacks, Symbol};
@@ -30,6 +30,9 @@ use std::ffi::c_void;
 use std::num::NonZero;
 use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
+
+/// Under `--keep`, so many builds and retries are never dropped.
+const MOST_LASTING: u32 = 1000;
 
 /// It has no destructor, so it still works while the thread's other destructors run.
 pub struct Local {
@@ -140,7 +143,7 @@ pub type Blob<'a> = (BlobId, &'a [u8]);
 
 impl Thread {
     fn new(process: &'static Process) -> Thread {
-        let lane = Lane::new(&process.info, process.files().and_then(Result::ok));
+        let lane = Lane::new(process);
         let printer = Printer { process, lines: Vec::new() };
         let (tracker, walker, pages, ranges, finds, launcher, recent, refused_image) = Default::default();
         Thread {
@@ -197,7 +200,7 @@ impl Thread {
     fn recording_failed(&mut self, why: &dyn std::fmt::Display) {
         let folder = self.settings().record.clone().unwrap_or_default();
         self.notice(format!(
-            "cannot record to {folder:?}: {why}; the program goes on, and calls are lost until that changes"
+            "cannot record to {folder:?}: {why}; the program goes on, and the calls that are lost are counted"
         ));
     }
 
@@ -219,15 +222,40 @@ impl Thread {
         let json = serde_json::to_vec(event).expect("events have only string keys");
         let now = arch::ticks();
         self.prepare(now);
-        self.lane.event(now, &json);
+        let cursor = self.record_event(event, now, &json);
         // A large one has emptied the buffer, which must start with an anchor.
         if self.lane.is_empty() {
             self.anchor_due = Ticks(0);
         }
         if is_printed {
-            self.printer.print(&self.lane.cursor.entry(self.lane.cursor.ticks, Body::Event(&json)), blobs, is_error);
+            self.printer.print(&cursor.entry(cursor.ticks, Body::Event(&json)), blobs, is_error);
         }
         self.report_lane_failure();
+    }
+
+    /// Gives the cursor of the lane that it went into. What is said only once must outlast `--keep`.
+    fn record_event(&mut self, event: &Event, now: Ticks, json: &[u8]) -> Cursor {
+        let is_unique = matches!(
+            event,
+            Event::Process(_)
+                | Event::Source(_)
+                | Event::Image(_)
+                | Event::Error(_)
+                | Event::Finding(_)
+                | Event::Notice { .. }
+        );
+        if self.settings().keep.is_some() && (is_unique || matches!(event, Event::Build(_) | Event::Retry { .. })) {
+            let (lane, others) = &mut *self.process.lasting.lock();
+            if is_unique || *others < MOST_LASTING {
+                let lane = lane.get_or_insert_with(|| Lane::new(self.process));
+                (*others, lane.is_lasting) = (*others + u32::from(!is_unique), true);
+                lane.anchor(self.lane.cursor.anchor);
+                lane.event(now, json);
+                return lane.cursor;
+            }
+        }
+        self.lane.event(now, json);
+        self.lane.cursor
     }
 
     pub fn note(&mut self, note: Note) {

@@ -95,6 +95,35 @@ gpu_tests!(
         assert_eq!((&report["slow"], &report["waits"][0]["site"]["function"]), (&json!([]), &json!("train")));
     }
 
+    fn losses_are_the_same_to_the_bit_with_graphs_and_compiled() {
+        let (sandbox, script) = (Sandbox::default(), source("gpu/endure.py"));
+        let losses = |prefix: &str| {
+            sandbox
+                .shell(&format!("{prefix} python3 {script}"))
+                .env("TORCHINDUCTOR_CACHE_DIR", sandbox.path("cache"))
+                .ok()
+                .stdout
+        };
+        let untraced = losses("");
+        assert_eq!(untraced.lines().count(), 200);
+        assert_eq!(losses("GPU_TRACE=all \"$GPUTRACE\" run -o log --record rec --time --check fault --"), untraced);
+        let report = sandbox.report("rec");
+        let kernels = report["kernels"].as_array().unwrap();
+        let graphs: u64 =
+            kernels.iter().filter(|row| row["is_graph"] == true).map(|row| row["launches"].as_u64().unwrap()).sum();
+        println!("{} calls, {graphs} graph launches", report["processes"][0]["calls"]);
+        assert!(graphs > 100 && kernels.iter().any(|row| row["name"].as_str().unwrap().starts_with("triton_")));
+        assert_eq!([&report["problems"], &report["notes"]], [&json!([]); 2]);
+    }
+
+    fn memory_stays_flat_in_training() {
+        let (sandbox, script) = (Sandbox::default(), source("gpu/endure.py"));
+        let options = "-t all -o /dev/null --record rec --keep 16M --time --check fault";
+        let printed = sandbox.gputrace(&format!("run {options} -- python3 {script} 15000")).ok().stdout;
+        println!("seconds, and KiB of growth: {printed}");
+        assert!(printed.split_whitespace().nth(1).unwrap().parse::<i64>().unwrap() < 1024);
+    }
+
     fn torchruns_failing_rank_is_named() {
         let sandbox = Sandbox::default();
         let torchrun = "python3 -m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1";

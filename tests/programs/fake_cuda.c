@@ -84,9 +84,11 @@ int cuMemsetD32_v2(void) { return fake_say("too far"), fake_say("Returning 1 fro
 int cuCtxGetCurrent(void **current) { return *current = context, 0; }
 int cuDevicePrimaryCtxRetain(void **primary, int device) { return *primary = (void *)(device ? 0x700L : 0x780L), 0; }
 
+int cuLaunchKernel(void *function, unsigned blocks) { return !blocks; }
+
 #define ACCEPT(name) int name(void) { return 0; }
 ACCEPT(cuEventRecord) ACCEPT(cuLaunchKernelEx) ACCEPT(cuMemcpy2D_v2) ACCEPT(cuMemAdvise_v2)
-ACCEPT(cuGraphLaunch) ACCEPT(cuGraphChildGraphNodeGetGraph) ACCEPT(cuModuleUnload) ACCEPT(cuLaunchKernel) ACCEPT(cuLaunchCooperativeKernel) ACCEPT(cuMemSetAccess) ACCEPT(cuStreamBatchMemOp_v2) ACCEPT(cuTexRefSetMipmapLevelClamp)
+ACCEPT(cuGraphLaunch) ACCEPT(cuGraphChildGraphNodeGetGraph) ACCEPT(cuModuleUnload) ACCEPT(cuLaunchCooperativeKernel) ACCEPT(cuMemSetAccess) ACCEPT(cuStreamBatchMemOp_v2) ACCEPT(cuTexRefSetMipmapLevelClamp)
 ACCEPT(cuMemFreeAsync) ACCEPT(cuMemFreeHost) ACCEPT(cuMemAddressFree) ACCEPT(cuMemMap) ACCEPT(cuMemUnmap) ACCEPT(cuMemRelease) ACCEPT(cuArrayDestroy)
 ACCEPT(cuMemcpyDtoD_v2) ACCEPT(cuCtxDestroy_v2) ACCEPT(cuDevicePrimaryCtxReset_v2) ACCEPT(cuStreamDestroy_v2) ACCEPT(cuStreamSynchronize)
 ACCEPT(cuMemcpyHtoD_v2) ACCEPT(cuMemcpyHtoDAsync_v2) ACCEPT(cuMemcpyAsync) ACCEPT(cuMemcpyBatchAsync_v2) ACCEPT(cuMemcpy3DBatchAsync_v2) ACCEPT(cuMemsetD2D16Async)
@@ -104,3 +106,11 @@ int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t
                                                       : NULL;
     return 0;
 }
+
+/* Enough for --time and --check fault: all work is over at once. */
+#ifdef WITH_TIMES
+ACCEPT(cuEventQuery) ACCEPT(cuMemHostRegister_v2)
+int cuEventElapsedTime(float *ms) { return *ms = 0, 0; }
+int cuMemHostGetDevicePointer_v2(void **address, void *host) { return *address = host, 0; }
+int cuStreamWriteValue32_v2(void *stream, uint32_t *address, uint32_t value) { return *address = value, 0; }
+#endif

@@ -9,13 +9,14 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-static long count;
+static long count, rests;
 static void call(long number) { OK(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, number)); }
 
 static void *work(void *done) {
     for (long i = 0; i < count; i++) {
         call(i);
         if (done) *(volatile long *)done = i + 1;
+        if (rests && i % 64 == 0) usleep(500);
     }
     return NULL;
 }
@@ -64,15 +65,15 @@ int main(int argc, char **argv) {
     } else if (IS("killed-in-call")) {
         work(NULL);
         cuLaunchHostFunc(CU_STREAM_LEGACY, block, NULL);
-    } else if (IS("killed-at-work")) {
-        /* The file shows how many calls each thread had finished. */
+    } else if (IS("until-killed")) {
+        /* The file shows how many calls each thread has finished. With a count, they rest now and then. */
         int file = open("done", O_RDWR | O_CREAT, 0600);
         OK(ftruncate(file, 4096));
-        long *done = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0), wanted = count;
-        count = 1L << 40;
-        for (int i = 0; i < 2; i++) OK(pthread_create(&threads[i], NULL, work, &done[i * 8]));
-        while (((volatile long *)done)[0] < wanted || ((volatile long *)done)[8] < wanted) usleep(50);
-        raise(SIGKILL);
+        long *done = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+        rests = argc > 2, count = 1L << 40;
+        for (int i = 0; i < 3; i++) OK(pthread_create(&threads[i], NULL, work, &done[i * 8]));
+        while (!*(volatile long *)done) sched_yield();
+        printf("%d\n", getpid()), fflush(stdout), pause();
     } else if (IS("fail-first")) {
         cuInit(1);
         work(NULL);

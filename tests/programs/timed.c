@@ -119,12 +119,12 @@ int main(int argc, char **argv) {
     buffer = clCreateBuffer(context, 0, sizeof host, NULL, NULL);
     spin = clCreateKernel(program, "spin", NULL), tap = clCreateKernel(program, "tap", NULL);
     OK(clSetKernelArg(spin, 0, sizeof buffer, &buffer) || clSetKernelArg(tap, 0, sizeof buffer, &buffer));
-    if (IS("known")) known();
+    if (IS("known")) strcpy(host + 64, argv[argc - 1]), known();
     if (IS("profiled")) profiled();
     if (IS("curious")) curious();
     if (IS("stuck")) stuck();
     if (IS("rebuilds")) for (int i = 0; i < 30; i++) OK(clReleaseProgram(build(source)));
-    if (IS("many")) for (long i = atol(argv[2]); i > 0; i--) OK(clSetKernelArg(spin, 1, 4, &i));
+    if (IS("many")) for (long i = atol(argv[2]); i > 0; i--) clSetKernelArg(spin, 1, 4, &i);
     if (IS("job")) job(atoi(getenv("RANK") ?: getenv("OMPI_COMM_WORLD_RANK")) == atoi(argv[3]), argv[2]);
     /* Only the exit finds this one finished. */
     if (IS("unwaited")) launch(tap, 0, NULL), OK(clFlush(queue)), sleep(1);

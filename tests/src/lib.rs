@@ -54,3 +54,9 @@ pub fn line_of(path: &str, marker: &str) -> usize {
 pub fn source(path: &str) -> String {
     existing(root().join("tests").join(path))
 }
+
+/// Says that a test cannot run here. It writes past the harness, which hides what a passing test prints.
+pub fn skip(why: &str) {
+    let line = format!("skipped {}: {why}\n", std::thread::current().name().unwrap_or_default());
+    std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()).unwrap();
+}

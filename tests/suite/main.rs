@@ -3,8 +3,10 @@
 mod abi;
 mod builds;
 mod doctor;
+mod evidence;
 mod exports;
 mod failures;
+mod harm;
 mod images;
 mod jobs;
 mod launcher;

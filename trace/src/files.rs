@@ -1,10 +1,26 @@
-//! Files that only their user can read, and that never fill the disk.
+//! Files that only their user can read, and that never fill the disk; and reading files that may be anything.
 
 use crate::disk;
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+/// Refuses a pipe or a device, which could block or never end.
+pub fn open(path: &Path) -> io::Result<File> {
+    if fs::metadata(path)?.is_file() { File::open(path) } else { Err(io::Error::other("it is not a plain file")) }
+}
+
+/// Refuses a file of more than `most` bytes.
+pub fn read(path: &Path, most: u64) -> io::Result<Vec<u8>> {
+    let (file, mut content) = (open(path)?, Vec::new());
+    match file.metadata()?.len() {
+        size if size > most => {
+            Err(io::Error::other(format!("it is damaged: one of its kind has at most {most} bytes")))
+        }
+        size => file.take(size).read_to_end(&mut content).map(|_| content),
+    }
+}
 
 pub fn create_folders(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)

@@ -1,10 +1,16 @@
 //! The API table of this build.
 
+use crate::recording::BlobId;
 use gputrace_api::{Api, Dictionary};
 use once_cell::race::OnceBox;
 
 /// [`dictionary`], as a recording stores it.
 pub const DICTIONARY_JSON: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/dictionary.json"));
+
+pub fn dictionary_id() -> BlobId {
+    static ID: OnceBox<BlobId> = OnceBox::new();
+    *ID.get_or_init(|| BlobId::of(DICTIONARY_JSON).into())
+}
 
 pub fn load_api() -> Api {
     postcard::from_bytes(include_bytes!(concat!(env!("OUT_DIR"), "/api.bin"))).expect("the build script wrote it")

@@ -59,6 +59,9 @@ pub struct Member {
     pub whereabouts: String,
     #[serde(skip)]
     pub kernels: BTreeMap<String, u64>,
+    /// `--keep` has dropped none of its launches.
+    #[serde(skip)]
+    pub has_all: bool,
 }
 
 /// Nothing for a library's own thread.
@@ -119,6 +122,7 @@ impl Member {
         self.calls = sum(&mut own.calls.iter().map(|row| row.times.count));
         self.launches = sum(&mut own.kernels.iter().map(|row| row.launches));
         self.blocked_ns = sum(&mut own.waits.iter().map(|row| row.times.total_ns));
+        self.has_all = !process.has_dropped();
         for row in own.kernels {
             let name = if row.is_graph { &row.name } else { gputrace_trace::kernel::base_name(&row.name) };
             *self.kernels.entry(name.into()).or_default() += row.launches;

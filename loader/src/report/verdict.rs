@@ -127,7 +127,7 @@ pub fn standing(members: &[Member]) -> Vec<String> {
 
 fn differences(members: &[&Member]) -> Vec<String> {
     let mut groups = BTreeMap::<_, Vec<&Member>>::new();
-    for &one in members.iter().filter(|one| one.rank.is_some() && !one.is_helper) {
+    for &one in members.iter().filter(|one| one.rank.is_some() && !one.is_helper && one.has_all) {
         groups.entry(&one.kernels).or_default().push(one);
     }
     let mut groups = Vec::from_iter(groups);

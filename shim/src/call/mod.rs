@@ -95,16 +95,21 @@ pub unsafe extern "C-unwind" fn dispatch(route: &'static Route, frame: *mut Fram
     if depth > 0 && call.is_passed_on(&local.enclosing) {
         return call.forward(route.target);
     }
-    let Some(tracer) = local.with_thread(|thread| call.begin(thread)) else { return call.forward(route.target) };
+    let Some(tracer) = local.with_thread(|thread| call.begin(thread)) else {
+        call.abandon();
+        return call.forward(route.target);
+    };
     let entered = local.enclosing.enter(route, frame, depth);
     let mut result = if call.detour.is_none() { call.forward(route.target) } else { call.take_detour() };
     drop(entered);
     let outcome = call.outcome(route, result);
     if plan.is_eventful || outcome.is_failure() || call.begun.strangers != 0 {
-        local.with_thread(|thread| with_room(|| call.conclude(thread, outcome, &mut result)));
+        local
+            .with_thread(|thread| with_room(|| call.conclude(thread, outcome, &mut result)))
+            .unwrap_or_else(|| call.abandon());
     } else if plan.is_captured {
         let now = arch::ticks();
-        local.with_thread(|thread| call.end(thread, now, outcome, None, result));
+        local.with_thread(|thread| call.end(thread, now, outcome, None, result)).map_or_else(|| call.abandon(), drop);
     } else if let Some(mark) = call.mark {
         mark.clear();
     }
@@ -118,6 +123,13 @@ impl Call {
     #[inline(always)]
     pub fn plan(&self) -> &'static Plan {
         self.capture.plan
+    }
+
+    /// It is gputrace's own, or tracing is off.
+    #[cold]
+    fn abandon(&self) {
+        self.mark.inspect(|mark| mark.clear());
+        crate::process::count_untraced_call();
     }
 
     /// Whether this is the enclosing call again, on its way from a loader or wrapper to the driver.

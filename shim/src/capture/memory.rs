@@ -1,8 +1,11 @@
 //! Reads the program's memory through pointers that may be wrong.
 
+use crate::room;
 use gputrace_trace::image::until_nul;
 use std::borrow::Cow;
 use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const PAGE: u64 = 4096;
 
@@ -100,16 +103,44 @@ impl Memory {
     }
 }
 
-/// Reads small inputs before the driver has vouched for them. A page is checked once and then
-/// trusted, so the shim can fault only where the program passes memory that it has since unmapped.
+/// Reads small inputs before the driver has vouched for them, without a system call where it is sure that they
+/// are there: on the thread's stack, and in pages of the program's data and main heap that it has checked once.
 #[derive(Default)]
-pub struct Pages([u64; 32]);
+pub struct Pages {
+    stack: Option<Range<u64>>,
+    checked: [u64; 32],
+}
+
+fn end_of_heap() -> u64 {
+    unsafe extern "C" {
+        safe static __curbrk: AtomicU64;
+    }
+    __curbrk.load(Relaxed)
+}
 
 impl Pages {
     #[inline]
     pub fn word(&mut self, address: u64) -> Option<u64> {
+        self.sure_word(address).or_else(|| Memory::CHECKED.word(address))
+    }
+
+    /// Nothing for an address elsewhere, which could be unmapped at any time.
+    #[inline]
+    pub fn sure_word(&mut self, address: u64) -> Option<u64> {
+        let (stack, here, end) =
+            (self.stack.get_or_insert_with(room::own_stack), psm::stack_pointer() as u64, address.checked_add(8)?);
+        let floor = if stack.contains(&here) { here } else { room::left_at() };
+        if floor >= stack.start && address >= floor && end <= stack.end {
+            return Memory { is_trusted: true }.word(address);
+        }
+        (end <= end_of_heap()).then(|| self.wanted_word(address))?
+    }
+
+    /// For what the driver is sure to read too. A page is checked once, and then it faults only where the driver would.
+    #[inline]
+    pub fn wanted_word(&mut self, address: u64) -> Option<u64> {
         let page = Some(address / PAGE).filter(|&page| page != 0)?;
-        let known = &mut self.0[page as usize % 32];
+        let known = &mut self.checked[page as usize % 32];
         let word = Memory { is_trusted: *known == page && address % PAGE <= PAGE - 8 }.word(address)?;
         *known = page;
         Some(word)

@@ -126,6 +126,11 @@ impl Values {
         })
     }
 
+    /// Whether it was set from eight bytes.
+    pub fn has_word(&self, index: usize) -> bool {
+        self.0.get(index).is_some_and(|value| [BUFFER, 8 << 3 | BYTES].contains(&value.state.load(Relaxed)))
+    }
+
     pub fn is_unset(&self, index: usize) -> bool {
         self.0.get(index).is_some_and(|value| value.state.load(Relaxed) == UNSET)
     }

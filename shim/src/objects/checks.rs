@@ -1,7 +1,7 @@
 //! Reports a misuse before the driver sees it: some drivers crash where they could refuse.
 
 use super::slot::{LENT, Object, Slot};
-use super::{Objects, addresses};
+use super::{Begun, Objects, addresses};
 use crate::capture::memory::{Memory, Pages};
 use crate::capture::{Capture, Setter, argument_addresses};
 use crate::driver::{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CUDA_ERROR_INVALID_VALUE, Driver};
@@ -51,7 +51,13 @@ impl Thread {
         if setter.size.is_none() {
             return self.check_address(capture, value, Misuse::Use);
         }
-        let raw = self.pages.word(value)?;
+        // The driver has read this argument before, at this size.
+        let was_set = || {
+            let values = tracer.handles.slot(setter.kind, capture.arguments.word(setter.kernel))?.values()?;
+            values.has_word(capture.arguments.word(setter.index) as u32 as usize).then_some(())
+        };
+        let raw = self.pages.sure_word(value).or_else(|| was_set().and_then(|()| self.pages.wanted_word(value)));
+        let raw = raw.or_else(|| Memory::CHECKED.word(value))?;
         tracer.handles.slot(tracer.kinds.mem, raw).filter(|slot| slot.life().is_gone())?;
         // A sampler may have its address now, and a number its value.
         let kernel = tracer.handles.slot(setter.kind, capture.arguments.word(setter.kernel))?.kernel()?;
@@ -64,7 +70,7 @@ impl Thread {
     }
 
     /// Gives a bit for each kind of which a list holds an unknown handle.
-    pub(super) fn check_more(&mut self, capture: &Capture) -> u64 {
+    pub(super) fn check_more(&mut self, capture: &Capture, begun: &mut Begun) -> u64 {
         let (watch, tracer, arguments) = (&capture.plan.watch, self.process.tracer, &capture.arguments);
         let first =
             watch.handles.first().map(|&(offset, kind)| (kind, tracer.handles.slot(kind, arguments.word(offset))));
@@ -89,7 +95,7 @@ impl Thread {
             self.check_address(capture, arguments.get(param), Misuse::Use);
         }
         if let Some((kernel, launch)) = watch.launch {
-            self.check_launch(capture, arguments.get(kernel), launch);
+            begun.is_launch_unchecked = self.check_launch(capture, arguments.get(kernel), launch, None) == Some(false);
         }
         let mut strangers = 0;
         for &(list, count, kind) in &watch.lists {
@@ -105,7 +111,14 @@ impl Thread {
         strangers
     }
 
-    fn check_launch(&mut self, capture: &Capture, raw: u64, launch: Launch) -> Option<()> {
+    /// Gives false if a CUDA launch's arguments cannot be read yet. After the call, `memory` reads them.
+    pub(super) fn check_launch(
+        &mut self,
+        capture: &Capture,
+        raw: u64,
+        launch: Launch,
+        memory: Option<Memory>,
+    ) -> Option<bool> {
         let (process, tracer) = (self.process, self.process.tracer);
         if raw == 0 && capture.plan.function.library == Library::OpenCl {
             let explanation = misuse::null_kernel(&capture.plan.function.name);
@@ -125,21 +138,23 @@ impl Thread {
                     Ok((object, offset)),
                 );
             }
-            return Some(());
+            return Some(true);
         }
         let has_several_gpus = process.objects.has_several_gpus.load(Relaxed);
         (has_several_gpus || process.objects.has_freed.load(Relaxed)).then_some(())?;
         let kernel = &tracer.descriptions[slot.kernel().or_else(|| self.describe_early(capture, slot, raw))? as usize];
         let [params, extra] = [launch.params, launch.extra]
             .map(|at| at.map_or(0, |at| capture.arguments.get(&capture.plan.function.params[usize::from(at)])));
-        let address_of = argument_addresses(params, extra, |address| self.pages.word(address));
+        let read =
+            |pages: &mut Pages, address| memory.map_or_else(|| pages.sure_word(address), |memory| memory.word(address));
+        let address_of = argument_addresses(params, extra, |address| read(&mut self.pages, address));
         let words = || kernel.description.params.iter().flatten().enumerate().filter(|(_, param)| param.size == 8);
         let value_of = |pages: &mut Pages, (index, param)| {
-            let address = address_of.get(index, param, |address| pages.word(address));
-            pages.word(address)
+            let address = address_of.get(index, param, |address| read(pages, address));
+            read(pages, address)
         };
         for (index, param) in words() {
-            let value = value_of(&mut self.pages, (index, param))?;
+            let Some(value) = value_of(&mut self.pages, (index, param)) else { return Some(false) };
             let Some(pointer) = addresses::find(value) else { continue };
             if pointer.is_alive() {
                 if let Some(gpus) = has_several_gpus.then(|| self.out_of_reach(capture, &pointer)).flatten() {
@@ -158,7 +173,7 @@ impl Thread {
                 self.check_address(capture, value, |ending| Misuse::Argument(ending, argument_of(kernel, index)));
             }
         }
-        Some(())
+        Some(true)
     }
 
     pub fn kernel_before_launch(&self, capture: &Capture) -> Option<&'static Kernel> {

@@ -23,7 +23,7 @@ pub use slot::{ARGUMENT, Object, Slot};
 pub use table::Handles;
 pub use watch::{Kinds, Watch, kind_id};
 
-use crate::capture::Capture;
+use crate::capture::{Capture, Stage};
 use crate::shared::Shared;
 use crate::thread::Thread;
 use devices::{DeviceId, Usage};
@@ -97,6 +97,7 @@ pub struct Begun {
     first_release: Option<usize>,
     /// A bit for each kind of which it was given an unknown handle.
     pub strangers: u64,
+    is_launch_unchecked: bool,
 }
 
 impl Thread {
@@ -115,7 +116,7 @@ impl Thread {
                 self.check_argument(capture, setter);
             }
         } else if watch.has_more {
-            begun.strangers |= self.check_more(capture);
+            begun.strangers |= self.check_more(capture, begun);
         }
     }
 
@@ -128,6 +129,10 @@ impl Thread {
     pub fn settle_objects(&mut self, capture: &Capture, begun: &Begun, outcome: Outcome, result: u64) {
         if begun.strangers != 0 && outcome.code == 0 {
             self.process.objects.expect_strangers(begun.strangers);
+        }
+        if let Some((kernel, launch)) = capture.plan.watch.launch.filter(|_| begun.is_launch_unchecked) {
+            let memory = capture.memory(if outcome.code == 0 { Stage::Succeeded } else { Stage::Failed });
+            self.check_launch(capture, capture.arguments.get(kernel), launch, Some(memory));
         }
         let Some(role) = &capture.plan.function.role else { return };
         match role.verb {

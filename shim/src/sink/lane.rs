@@ -5,20 +5,19 @@
 
 use super::mapping;
 use super::recorder::Recorder;
+use crate::process::Process;
 use gputrace_api::FunctionId;
-use gputrace_trace::event::ProcessInfo;
 use gputrace_trace::files;
 use gputrace_trace::record::wire::Writer;
 use gputrace_trace::record::work::Work;
 use gputrace_trace::record::{self, Anchor, Cursor, Note, OVERHEAD, Outcome, Ticks};
-use gputrace_trace::recording::lane::{BUFFER, Fill, Head, MAGIC, Slot};
+use gputrace_trace::recording::lane::{BUFFER, Fill, Head, MAGIC, MOST_RECORD, Slot};
 use gputrace_trace::stack::StackId;
-use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU64, Ordering::Release};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::Release};
 
 /// The room that a call's record gets.
 const CALL_ROOM: usize = 32 << 10;
@@ -31,6 +30,10 @@ pub struct Lane {
     fill: Fill,
     is_recording: bool,
     recorder: Option<&'static Recorder>,
+    /// Counts the calls that should have been recorded.
+    lost: Option<&'static AtomicU64>,
+    /// `--keep` drops none of it.
+    pub is_lasting: bool,
     /// Opened anew for each append: the program may close descriptors that are not its own.
     path: Option<PathBuf>,
     /// The head that is not in use: the file's while recording is paused, or else the plain one.
@@ -82,17 +85,19 @@ impl Mark {
 
 impl Lane {
     /// It starts to record at its first anchor.
-    pub fn new(process: &ProcessInfo, recorder: Option<&'static Recorder>) -> Lane {
+    pub fn new(process: &'static Process) -> Lane {
         // SAFETY: the mapping is new, and all zeros is a valid head.
         let head = unsafe { &mut *mapping::anonymous() };
-        let cursor = Cursor { pid: process.pid, rank: process.rank, ..Cursor::default() };
+        let cursor = Cursor { pid: process.info.pid, rank: process.info.rank, ..Cursor::default() };
         Lane {
             cursor,
             failure: None,
             head,
             fill: Fill::default(),
             is_recording: false,
-            recorder,
+            recorder: process.files().and_then(Result::ok),
+            lost: process.lost_calls(),
+            is_lasting: false,
             path: None,
             other: None,
         }
@@ -181,7 +186,7 @@ impl Lane {
         self.commit(size);
         self.free(depth);
         if !self.is_recording {
-            self.recorder.inspect(|recorder| recorder.count_lost_call());
+            self.lost.inspect(|lost| _ = lost.fetch_add(1, Relaxed));
         }
         at + size - (after - before)..at + size
     }
@@ -195,7 +200,7 @@ impl Lane {
         let mut record = vec![0; json.len() + OVERHEAD];
         let size = self.cursor.write_event(&mut record, now, json);
         if size > CALL_ROOM {
-            return self.append(&record[..size]);
+            return self.append(if size <= MOST_RECORD { &record[..size] } else { &[] });
         }
         self.head.buffer[self.fill.buffered..][..size].copy_from_slice(&record[..size]);
         self.commit(size);
@@ -217,16 +222,18 @@ impl Lane {
         }
     }
 
-    /// Moves the buffer's records to the end of the file, followed by `large`.
+    /// Moves the buffer's records to the end of a segment, followed by `large`.
     #[cold]
     fn append(&mut self, large: &[u8]) {
-        let Some(path) = self.path.as_ref().filter(|_| self.is_recording) else { return };
-        let appended = File::options().write(true).open(path).and_then(|file| {
-            let mut parts =
-                [&self.head.buffer[..self.fill.buffered], large].into_iter().filter(|part| !part.is_empty());
-            parts.try_fold(self.fill.appended, |appended, part| {
-                files::write_at(&file, part, size_of::<Head>() as u64 + appended).map(|()| appended + part.len() as u64)
-            })
+        let Some((path, recorder)) = self.path.as_ref().zip(self.recorder).filter(|_| self.is_recording) else {
+            return;
+        };
+        let (offset, parts) = (self.fill.appended, [&self.head.buffer[..self.fill.buffered], large]);
+        let growth = (self.fill.buffered + large.len()) as u64;
+        let appended = recorder.segments.open(path, self.is_lasting, offset, growth).and_then(|(file, start)| {
+            let write =
+                |offset, part: &[u8]| files::write_at(&file, part, offset - start).map(|()| offset + part.len() as u64);
+            parts.into_iter().filter(|part| !part.is_empty()).try_fold(offset, write)
         });
         match appended {
             Ok(appended) => {

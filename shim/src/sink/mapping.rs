@@ -13,8 +13,12 @@ fn map<T>(count: usize, flags: i32, fd: i32) -> io::Result<*mut T> {
     }
 }
 
+pub fn try_anonymous<T>(count: usize) -> io::Result<*mut T> {
+    map(count, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1)
+}
+
 pub fn anonymous_array<T>(count: usize) -> *mut T {
-    map(count, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1).expect("out of memory")
+    try_anonymous(count).expect("out of memory")
 }
 
 pub fn anonymous<T>() -> *mut T {

@@ -4,6 +4,7 @@ mod lane;
 pub mod mapping;
 mod output;
 mod recorder;
+mod segments;
 mod stream;
 
 pub use lane::{Lane, Mark};

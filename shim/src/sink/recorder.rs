@@ -1,11 +1,12 @@
 //! One process's part of a recording.
 
 use super::mapping;
+use super::segments::Segments;
 use gputrace_trace::event::ProcessInfo;
 use gputrace_trace::files;
 use gputrace_trace::recording::board::Board;
 use gputrace_trace::recording::{BOARD, BlobId, Blobs, Ending, LANE_PREFIX, LOST, MANIFEST, Manifest, VERSION};
-use gputrace_trace::table::DICTIONARY_JSON;
+use gputrace_trace::table::{DICTIONARY_JSON, dictionary_id};
 use serde::Serialize;
 use std::fs::{self, File};
 use std::io;
@@ -15,12 +16,13 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 pub struct Recorder {
     /// False if it is only there to show `run` the calls in progress and the pending launches.
     pub keeps_records: bool,
+    pub segments: Segments,
     folder: PathBuf,
     blobs: Blobs,
     lanes: AtomicU64,
     drafts: AtomicU64,
     /// Mapped, as nothing else may be writable when it counts.
-    lost: &'static AtomicU64,
+    pub lost: &'static AtomicU64,
 }
 
 impl Recorder {
@@ -29,6 +31,7 @@ impl Recorder {
         process: &ProcessInfo,
         run: Option<u64>,
         keeps_records: bool,
+        keep: Option<u64>,
     ) -> io::Result<Recorder> {
         let blobs = Blobs::in_recording(recording);
         // A daemon that has outlived `run` must not bring its folder back.
@@ -41,10 +44,16 @@ impl Recorder {
         let file = files::create(&folder.join(LOST), &[0; 8])?;
         // SAFETY: the file is new, and as long as the counter.
         let lost = unsafe { &*mapping::shared(&file)? };
-        let recorder =
-            Recorder { keeps_records, folder, blobs, lost, lanes: AtomicU64::new(0), drafts: AtomicU64::new(0) };
-        let manifest =
-            Manifest { gputrace: VERSION, dictionary: BlobId::of(DICTIONARY_JSON), process: process.clone(), run };
+        let recorder = Recorder {
+            keeps_records,
+            segments: Segments::new(keep),
+            folder,
+            blobs,
+            lost,
+            lanes: AtomicU64::new(0),
+            drafts: AtomicU64::new(0),
+        };
+        let manifest = Manifest { gputrace: VERSION, dictionary: dictionary_id(), process: process.clone(), run, keep };
         recorder.store(manifest.dictionary, DICTIONARY_JSON)?;
         recorder.publish(&recorder.folder.join(MANIFEST), &serde_json::to_vec_pretty(&manifest)?)?;
         Ok(recorder)
@@ -53,6 +62,7 @@ impl Recorder {
     /// Makes a lane's file. All of `head` is written, as a store to a hole raises SIGBUS on a full disk.
     pub fn create_lane(&self, head: &[u8]) -> io::Result<(PathBuf, File)> {
         let (draft, file) = self.draft(head)?;
+        self.segments.count_head();
         let path = self.folder.join(format!("{LANE_PREFIX}{}", self.lanes.fetch_add(1, Relaxed)));
         fs::rename(draft, &path).map(|()| (path, file))
     }
@@ -75,10 +85,6 @@ impl Recorder {
         } else {
             fs::remove_dir_all(&self.folder)
         };
-    }
-
-    pub fn count_lost_call(&self) {
-        self.lost.fetch_add(1, Relaxed);
     }
 
     pub fn store(&self, id: BlobId, content: &[u8]) -> io::Result<()> {

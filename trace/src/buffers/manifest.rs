@@ -157,7 +157,9 @@ impl Value {
 impl Manifest {
     pub fn read(folder: &Path) -> Result<Manifest> {
         let path = folder.join(FILE);
-        let text = std::fs::read_to_string(&path).with_context(|| format!("cannot read {path:?}"))?;
+        let text = crate::files::read(&path, 64 << 20)
+            .and_then(|text| String::from_utf8(text).map_err(std::io::Error::other))
+            .with_context(|| format!("cannot read {path:?}"))?;
         let wrong = || format!("{path:?} is no manifest of a launch");
         let json: serde_json::Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).with_context(wrong)?;
         let version = json["gputrace"].as_u64().with_context(wrong)?;

@@ -19,7 +19,7 @@ pub fn header(element: Element, shape: &[u64]) -> Vec<u8> {
 
 /// The content of a file, which must have `bytes` of it.
 pub fn read(path: &Path, bytes: u64) -> Result<Vec<u8>> {
-    let mut file = std::fs::read(path).with_context(|| format!("cannot read {path:?}"))?;
+    let mut file = crate::files::read(path, u64::MAX).with_context(|| format!("cannot read {path:?}"))?;
     let mut content = &file[..];
     let header = npyz::NpyHeader::from_reader(&mut content).with_context(|| format!("{path:?} is no .npy file"))?;
     ensure!(header.order() == npyz::Order::C, "{path:?} is in Fortran's order; save np.ascontiguousarray of it");

@@ -28,6 +28,8 @@ pub struct Settings {
     pub output: Output,
     pub format: Format,
     pub record: Option<PathBuf>,
+    /// Zero if it was given wrongly.
+    pub keep: Option<u64>,
     pub dump: Option<PathBuf>,
     pub replace: Option<PathBuf>,
     /// As typed, for OpenCL, and split into words, for NVRTC.
@@ -85,6 +87,13 @@ impl Value<'_> {
         keyword(&self.text(), "value", &Vec::from_iter(words.into_iter().zip([true, false].into_iter().cycle())))
     }
 
+    fn size(&self) -> Result<u64, String> {
+        let size = parse_size::Config::new().with_binary().parse_size(self.text().trim());
+        size.ok()
+            .filter(|&size| size >= 1 << 20)
+            .ok_or_else(|| format!("{:?} is no size from 1M up, such as 500M or 2G", self.text()))
+    }
+
     /// Drops the line ending that a variable picks up from a file saved on Windows.
     fn path(&self) -> Result<PathBuf, String> {
         match self.raw.to_str().map(|text| text.trim_end_matches(['\r', '\n'])) {
@@ -120,6 +129,8 @@ impl Settings {
                 }
             }
         }
+        // A wrong limit turns off what it limits.
+        settings.record.take_if(|_| settings.keep == Some(0));
         (settings, problems)
     }
 
@@ -258,6 +269,33 @@ mod tests {
         assert_eq!(settings.topics(), Topics::from(Topic::Calls).with(Topic::Source));
         assert_eq!((settings.format, settings.output), (Format::Json, Output::Stdout));
         assert_eq!(settings.record.unwrap(), Path::new("/start/my rec"));
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_value_is_taken_or_gets_a_printable_complaint(
+            at in 0..OPTIONS.len(),
+            value in "(calls|cuInit|clFinish|sync|%mem|9{1,22}|1|[.][.]|[a-zA-Z]|[ ,:*%'\r\n\x1b-]|\\PC){0,6}",
+        ) {
+            let (_, problems) = read(&[(OPTIONS[at].variable, &value)]);
+            assert!(problems.iter().all(|problem| problem.starts_with(OPTIONS[at].variable) && !problem.contains(['\x1b', '\n'])), "{problems:?}");
+        }
+
+        #[test]
+        fn letter_case_and_spaces_change_nothing(flips: u64, margin in "[ \t]{0,2}", ending in "[ \r]{0,2}") {
+            let tidy = [("GPU_TRACE", "calls,summary"), ("GPU_TRACE_KEEP", "2gib"), ("GPU_TRACE_CHECK", "nan,sync"), ("GPU_TRACE_TIME", "on"), ("GPU_TRACE_ONLY", "%launch")];
+            let flip = |(at, c): (usize, char)| if flips >> at & 1 == 1 { c.to_ascii_uppercase() } else { c };
+            let untidy = tidy.map(|(name, value)| (name, format!("{margin}{}{ending}", String::from_iter(value.char_indices().map(flip))).replace(',', &format!(",{margin}"))));
+            assert_eq!(format!("{:?}", read(&untidy.each_ref().map(|(name, value)| (*name, &value[..])))), format!("{:?}", read(&tidy)));
+        }
+    }
+
+    #[test]
+    fn a_wrong_size_turns_the_recording_off() {
+        let (settings, problems) = read(&[("GPU_TRACE_KEEP", "5"), ("GPU_TRACE_RECORD", "r")]);
+        assert!(settings.record.is_none() && problems[0].contains("500M"));
     }
 
     #[test]

@@ -62,6 +62,17 @@ pub const OPTIONS: &[Opt] = &[
         apply: |settings, value| value.folder().map(|folder| settings.record = Some(folder)),
     },
     Opt {
+        flag: "keep",
+        short: None,
+        variable: "GPU_TRACE_KEEP",
+        value_name: "SIZE",
+        help: "Keep only the newest SIZE of each process's calls, such as 500M. Sources and explained failures stay",
+        apply: |settings, value| {
+            settings.keep = Some(value.size().unwrap_or(0));
+            value.size().map(drop)
+        },
+    },
+    Opt {
         flag: "time",
         short: None,
         variable: "GPU_TRACE_TIME",

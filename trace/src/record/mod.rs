@@ -293,3 +293,44 @@ impl Cursor {
         Entry { pid: self.pid, rank: self.rank, tid: self.anchor.tid, time_ns: self.anchor.time_ns(at), body }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::work::{Block, Route, Task};
+    use super::*;
+    use proptest::prelude::*;
+
+    fn work() -> impl Strategy<Value = Work> {
+        let copy = (0..Route::ALL.len(), any::<u64>()).prop_map(|(at, bytes)| Task::Copy(Route::ALL[at], bytes));
+        let task = prop_oneof![Just(Task::Nothing), prop::option::of(0..u32::MAX).prop_map(Task::Launch), copy];
+        (task, 0..4usize, any::<u32>()).prop_map(|(task, block, site)| Work {
+            task,
+            block: [Block::No, Block::Waits, Block::Pageable, Block::Stalled][block],
+            site: StackId::new(site).filter(|_| block > 0),
+        })
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn calls_survive_the_round_trip(calls in prop::collection::vec(
+            (0..2000u16, 0..1u64 << 40, any::<(i32, bool, bool, u32)>(), prop::option::of(work()), prop::collection::vec(any::<u8>(), 0..600)),
+            1..20,
+        )) {
+            let (mut writer, mut reader, mut buffer) = (Cursor::default(), Cursor::default(), [0; 1024]);
+            let size = writer.write_anchor(&mut buffer, Anchor { tid: 7, ticks: Ticks(1 << 50), time_ns: 1 << 45, rate: 1 << 31 });
+            prop_assert!(reader.read(&buffer[1..size]).unwrap().is_none());
+            for (function, ticks, (code, routine, injected, stack), work, values) in calls {
+                let (outcome, duration) = (Outcome { code, routine, injected, stack: StackId::new(stack % 3 * (stack / 2)) }, Ticks(ticks / 3));
+                let mut out = writer.begin_call(&mut buffer, function, Ticks(writer.ticks.0 + ticks), duration, outcome, work.as_ref());
+                out.raw(&values);
+                let end = out.position();
+                let size = finish(&mut buffer, end);
+                let (frame, measured) = measure(&buffer).unwrap();
+                let (read, written) = (reader.read(&buffer[frame..measured]).unwrap(), writer.call(function, duration, outcome, work, &values));
+                prop_assert_eq!((measured, format!("{read:?}")), (size, format!("{:?}", Some(written))));
+            }
+        }
+    }
+}

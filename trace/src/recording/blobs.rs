@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
-use std::{fmt, fs, io};
+use std::{fmt, io};
 
 /// Written as 16 hex digits, so it is always safe as a file name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -50,7 +50,7 @@ impl Blobs {
     }
 
     pub fn read(&self, id: BlobId) -> io::Result<Vec<u8>> {
-        let content = fs::read(self.path(id))?;
+        let content = crate::files::read(&self.path(id), super::MOST_LARGE)?;
         if BlobId::of(&content) == id { Ok(content) } else { Err(io::Error::other("it is damaged")) }
     }
 }

@@ -29,7 +29,7 @@ impl Ending {
 
 impl Process {
     pub fn ending(&self) -> Option<Ending> {
-        serde_json::from_slice(&fs::read(self.folder.join(ENDED)).ok()?).ok()
+        serde_json::from_slice(&files::read(&self.folder.join(ENDED), super::MOST_SMALL).ok()?).ok()
     }
 
     pub fn is_local(&self) -> bool {

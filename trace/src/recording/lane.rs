@@ -1,8 +1,10 @@
-//! The layout of a lane file, which one thread at a time writes.
+//! The layout of a lane, which one thread at a time writes.
 //!
 //! The writer maps the head, so whatever it stores there outlives a SIGKILL. Records collect in the
-//! head's buffer, and are appended to the file when that is full. The lane's records are those
-//! after the head, followed by those in the buffer.
+//! head's buffer, and are appended to a segment when that is full. The lane's records are those
+//! in its segments, followed by those in the buffer.
+
+use std::path::{Path, PathBuf};
 
 pub const MAGIC: [u8; 8] = *b"gputrace";
 
@@ -10,6 +12,12 @@ pub const MAGIC: [u8; 8] = *b"gputrace";
 pub const SLOTS: usize = 8;
 pub const SLOT_VALUES: usize = 496;
 pub const BUFFER: usize = 124 << 10;
+pub const MOST_RECORD: usize = 64 << 20;
+
+/// The file of a lane's appended bytes from `start` on.
+pub fn segment_path(lane: &Path, start: u64) -> PathBuf {
+    lane.with_extension(start.to_string())
+}
 
 #[repr(C)]
 pub struct Head {
@@ -35,7 +43,7 @@ pub struct Slot {
 /// How many bytes of records are whole.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Fill {
-    /// After the head.
+    /// To its segments.
     pub appended: u64,
     pub buffered: usize,
 }

@@ -2,9 +2,10 @@
 
 use super::jobs;
 use super::stream::{Progress, Stream};
-use super::{BlobId, Blobs, LOST, MANIFEST, Manifest, Process, VERSION};
+use super::{BlobId, Blobs, LOST, MANIFEST, MOST_SMALL, Manifest, Process, VERSION};
 use crate::record::Entry;
 use crate::stack::Symbolizer;
+use crate::{files, table};
 use anyhow::{Context, Result, ensure};
 use gputrace_api::Dictionary;
 use serde::Deserialize;
@@ -19,7 +20,7 @@ use std::rc::Rc;
 
 pub struct Recording {
     symbolizer: Rc<RefCell<Symbolizer>>,
-    pub dictionaries: Vec<(BlobId, Dictionary)>,
+    pub dictionaries: Vec<(BlobId, &'static Dictionary)>,
     pub processes: Vec<Process>,
     /// How many runs or jobs it holds.
     pub jobs: usize,
@@ -84,7 +85,7 @@ impl Recording {
     }
 
     pub fn dictionary_of(&self, process: &Process) -> &Dictionary {
-        &self.dictionaries[process.dictionary].1
+        self.dictionaries[process.dictionary].1
     }
 
     /// `seen` has those that were added, as a folder may have been copied twice.
@@ -93,7 +94,7 @@ impl Recording {
         struct Versioned {
             gputrace: u32,
         }
-        let text = fs::read(folder.join(MANIFEST))?;
+        let text = files::read(&folder.join(MANIFEST), MOST_SMALL).context(MANIFEST)?;
         let version = serde_json::from_slice::<Versioned>(&text).context(MANIFEST)?.gputrace;
         ensure!(version <= VERSION, "it has format {version}, and this gputrace reads up to {VERSION}: upgrade it");
         let manifest: Manifest = serde_json::from_slice(&text).context(MANIFEST)?;
@@ -103,13 +104,25 @@ impl Recording {
         let (id, blobs) = (manifest.dictionary, Blobs::in_recording(folder.parent().unwrap_or(folder)));
         let dictionary = match self.dictionaries.iter().position(|known| known.0 == id) {
             Some(at) => at,
+            None if id == table::dictionary_id() => {
+                self.dictionaries.push((id, table::dictionary()));
+                self.dictionaries.len() - 1
+            }
             None => {
                 let json = blobs.read(id).with_context(|| format!("its dictionary {:?}", blobs.path(id)))?;
-                self.dictionaries.push((id, serde_json::from_slice(&json)?));
+                self.dictionaries.push((id, Box::leak(serde_json::from_slice(&json)?)));
                 self.dictionaries.len() - 1
             }
         };
-        self.processes.push(Process::new(folder, manifest, dictionary, source, blobs, self.symbolizer.clone()));
+        self.processes.push(Process::new(
+            folder,
+            manifest,
+            dictionary,
+            source,
+            blobs,
+            self.symbolizer.clone(),
+            &mut self.notes,
+        ));
         Ok(())
     }
 
@@ -122,13 +135,8 @@ impl Recording {
             lanes.extend(process.lanes(&mut notes)?.into_iter().map(|stream| (process, stream)));
         }
 
-        let mut advance = |(process, stream): &mut (&Process, Stream)| match stream.advance() {
-            Ok(time) => time.map(|time| time.saturating_add(process.start_unix_ns)),
-            Err(error) => {
-                notes.push(stream.complaint(error));
-                None
-            }
-        };
+        let advance =
+            |(process, stream): &mut (&Process, Stream)| Some(stream.advance()?.saturating_add(process.start_unix_ns));
         let firsts = lanes.iter_mut().enumerate().filter_map(|(at, lane)| Some(Reverse((advance(lane)?, at))));
         let mut queue: BinaryHeap<_> = firsts.collect();
         while let Some(mut next) = queue.peek_mut() {
@@ -141,6 +149,7 @@ impl Recording {
         }
 
         for (process, stream) in &lanes {
+            notes.extend(stream.complaint());
             stream.unfinished().try_for_each(|entry| visit(process, &entry))?;
         }
         notes.extend(self.closing_notes());
@@ -150,11 +159,15 @@ impl Recording {
     /// What is known only once all has been read.
     pub fn closing_notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
-        let lost_by =
-            |process: &Process| Some(u64::from_le_bytes(*fs::read(process.folder.join(LOST)).ok()?.first_chunk()?));
+        let lost_by = |process: &Process| {
+            Some(u64::from_le_bytes(*files::read(&process.folder.join(LOST), 8).ok()?.first_chunk()?))
+        };
         let lost = self.processes.iter().filter_map(lost_by).fold(0, u64::saturating_add);
         if lost > 0 {
             notes.push(format!("{lost} calls are missing: they could not be written"));
+        }
+        if self.processes.iter().any(Process::has_dropped) {
+            notes.push("--keep has dropped the oldest calls, so counts and times are of the rest".into());
         }
         let missing =
             Vec::from_iter(self.symbolizer.borrow().missing().map(|path| format!("{path:?}")).collect::<BTreeSet<_>>());

@@ -14,13 +14,17 @@ pub use blobs::{BlobId, Blobs};
 pub use ending::Ending;
 pub use merge::Recording;
 pub use process::Process;
-pub use stream::Progress;
+pub use stream::{Progress, Stream};
 
 use crate::event::ProcessInfo;
 use serde::{Deserialize, Serialize};
 
 /// The format that this build writes, and the newest that it reads.
 pub const VERSION: u32 = 1;
+
+/// The most bytes of a file that holds a few fields, and of any other that is read whole.
+const MOST_SMALL: u64 = 1 << 20;
+const MOST_LARGE: u64 = 256 << 20;
 
 /// In each process's folder.
 pub const MANIFEST: &str = "process.json";
@@ -47,4 +51,6 @@ pub struct Manifest {
     pub process: ProcessInfo,
     /// The `run` that started it: the same for all the processes of one.
     pub run: Option<u64>,
+    /// The bytes that `--keep` allows it.
+    pub keep: Option<u64>,
 }

@@ -5,6 +5,7 @@ use super::merge::sorted_children;
 use super::stream::{Progress, Stream};
 use super::{BOARD, BlobId, Blobs, KERNELS, LANE_PREFIX, Manifest, STACKS, SYMBOLS};
 use crate::explain::{Invocation, Launched};
+use crate::files;
 use crate::kernel::{Kernel, KernelId};
 use crate::record::{Body, Cursor, Entry};
 use crate::render::Store;
@@ -13,7 +14,7 @@ use serde::de::DeserializeOwned;
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -37,9 +38,15 @@ pub struct Process {
 }
 
 /// What a line that is missing or damaged would have described is shown with less detail.
-fn lines<T: DeserializeOwned>(path: PathBuf) -> impl Iterator<Item = T> {
-    let text = fs::read(path).unwrap_or_default();
-    Vec::from_iter(text.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok())).into_iter()
+fn lines<T: DeserializeOwned>(path: PathBuf, notes: &mut Vec<String>) -> Vec<T> {
+    let text = files::read(&path, super::MOST_LARGE).unwrap_or_else(|error| {
+        notes.extend((error.kind() != io::ErrorKind::NotFound).then(|| format!("cannot read {path:?}: {error}")));
+        Vec::new()
+    });
+    let (lines, mut is_whole) = (text.split_inclusive(|&byte| byte == b'\n'), true);
+    let items = lines.filter_map(|line| serde_json::from_slice(line).map_err(|_| is_whole = false).ok()).collect();
+    notes.extend((!is_whole).then(|| format!("cannot read all of {path:?}, so some names are missing")));
+    items
 }
 
 impl Process {
@@ -50,11 +57,17 @@ impl Process {
         source: usize,
         blobs: Blobs,
         symbolizer: Rc<RefCell<Symbolizer>>,
+        notes: &mut Vec<String>,
     ) -> Process {
-        let kernels = lines(folder.join(KERNELS)).map(|(id, description)| (id, Kernel::new(description))).collect();
-        let nodes: HashMap<ItemId, Node> =
-            lines::<(ItemId, Item)>(folder.join(STACKS)).map(|(id, item)| (id, item.into())).collect();
-        for (id, frames) in lines::<(ItemId, _)>(folder.join(SYMBOLS)) {
+        let kernels = lines(folder.join(KERNELS), notes)
+            .into_iter()
+            .map(|(id, description)| (id, Kernel::new(description)))
+            .collect();
+        let nodes: HashMap<ItemId, Node> = lines::<(ItemId, Item)>(folder.join(STACKS), notes)
+            .into_iter()
+            .map(|(id, item)| (id, item.into()))
+            .collect();
+        for (id, frames) in lines::<(ItemId, _)>(folder.join(SYMBOLS), notes) {
             nodes.get(&id).map(|node| node.frames.set(frames));
         }
         let (job, start_unix_ns, progress) = (0, manifest.process.start_unix_ns, None);
@@ -73,20 +86,49 @@ impl Process {
         }
     }
 
-    pub(super) fn lanes(&self, notes: &mut Vec<String>) -> anyhow::Result<Vec<Stream>> {
-        let number = |path: &PathBuf| path.file_name()?.to_str()?.strip_prefix(LANE_PREFIX)?.parse::<u16>().ok();
-        let last = sorted_children(&self.folder)?.iter().filter_map(number).max().unwrap_or(0);
-        let info = &self.manifest.process;
+    /// The lanes' numbers, and their segments' starts. Both are in order.
+    fn lane_files(&self) -> anyhow::Result<Vec<(u32, Option<u64>)>> {
+        let parse = |path: &PathBuf| {
+            let number = path.file_stem()?.to_str()?.strip_prefix(LANE_PREFIX)?.parse().ok()?;
+            Some((number, path.extension().map_or(Some(None), |start| start.to_str()?.parse().ok().map(Some))?))
+        };
+        let mut files = Vec::from_iter(sorted_children(&self.folder)?.iter().filter_map(parse));
+        files.sort();
+        files.dedup();
+        Ok(files)
+    }
+
+    pub fn lanes(&self, notes: &mut Vec<String>) -> anyhow::Result<Vec<Stream>> {
+        let (info, mut numbers) =
+            (&self.manifest.process, Vec::from_iter(self.lane_files()?.into_iter().map(|file| file.0)));
+        numbers.dedup();
+        // The first that is missing is enough to tell of.
+        let missing = (0..)
+            .zip(&numbers)
+            .find(|(wanted, found)| wanted != *found)
+            .map(|found| found.0)
+            .or(numbers.is_empty().then_some(0));
         let offset_ns = info.start_unix_ns.saturating_sub(self.start_unix_ns);
+        let cursor = Cursor { pid: info.pid, rank: info.rank, offset_ns, ..Cursor::default() };
         let open = |number| {
             let path = self.folder.join(format!("{LANE_PREFIX}{number}"));
-            let stream =
-                Stream::open(path.clone(), Cursor { pid: info.pid, rank: info.rank, offset_ns, ..Cursor::default() });
-            let mut stream = stream.map_err(|error| notes.push(format!("cannot read {path:?}: {error:#}"))).ok()?;
-            stream.progress = self.progress.clone();
-            Some(stream)
+            let stream = Stream::open(path.clone(), cursor, self.manifest.keep.is_some());
+            Some((number, stream.map_err(|error| notes.push(format!("cannot read {path:?}: {error:#}"))).ok()?))
         };
-        Ok((0..=last).filter_map(open).collect())
+        let (lanes, files) = (Vec::from_iter(numbers.into_iter().chain(missing).filter_map(open)), self.lane_files()?);
+        let complete = |(number, mut lane): (u32, Stream)| {
+            let own = files[files.partition_point(|file| file.0 < number)..].iter().take_while(|file| file.0 == number);
+            lane.set_segments(own.filter_map(|file| file.1));
+            lane.progress = self.progress.clone();
+            lane
+        };
+        Ok(lanes.into_iter().map(complete).collect())
+    }
+
+    /// Whether `--keep` has dropped its oldest calls.
+    pub fn has_dropped(&self) -> bool {
+        self.manifest.keep.is_some()
+            && self.lanes(&mut Vec::new()).is_ok_and(|lanes| lanes.iter().any(Stream::has_dropped))
     }
 
     /// Visits one lane after another, each with its unfinished calls last. That is faster than merging them.
@@ -96,10 +138,8 @@ impl Process {
         mut visit: impl FnMut(&Entry) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         for mut lane in self.lanes(notes)? {
-            match lane.find_map(|entry| visit(entry).err()) {
-                Ok(refusal) => refusal.map_or(Ok(()), Err)?,
-                Err(error) => notes.push(lane.complaint(error)),
-            }
+            lane.find_map(|entry| visit(entry).err()).map_or(Ok(()), Err)?;
+            notes.extend(lane.complaint());
             lane.unfinished().try_for_each(|entry| visit(&entry))?;
         }
         Ok(())
@@ -123,7 +163,8 @@ impl Process {
 
     /// The launches that no wait has covered.
     pub fn pending(&self, dictionary: &gputrace_api::Dictionary) -> Vec<Launched> {
-        let (board, mut launches) = (Board::read(&fs::read(self.folder.join(BOARD)).unwrap_or_default()), Vec::new());
+        let (board, mut launches) =
+            (Board::read(&files::read(&self.folder.join(BOARD), super::MOST_SMALL).unwrap_or_default()), Vec::new());
         for track in &board.tracks {
             track.list(dictionary, &mut launches);
         }

@@ -1,32 +1,38 @@
-//! Reads one lane file in order, in bounded memory, with no file left open.
+//! Reads one lane in order, in bounded memory, with no file left open. What is cut or damaged is skipped
+//! up to the next segment.
 
-use super::lane::{BUFFER, Fill, Head, MAGIC, SLOTS, Slot};
+use super::lane::{BUFFER, Fill, Head, MAGIC, MOST_RECORD, SLOTS, Slot, segment_path};
+use crate::files;
 use crate::record::work::{Block, Work};
 use crate::record::{self, Body, Call, Cursor, Entry, Ticks};
 use crate::stack::StackId;
 use anyhow::{Result, ensure};
+use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::mem::offset_of;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 const CHUNK: u64 = 128 << 10;
+const CUT: &str = "it is cut short";
 
 /// Is told of the bytes that have been read since it was last told.
 pub type Progress = Arc<dyn Fn(u64) + Send + Sync>;
 
 pub struct Stream {
     pub progress: Option<Progress>,
-    pub path: PathBuf,
-    pub cursor: Cursor,
-    /// The part of the file still to be read.
+    path: PathBuf,
+    cursor: Cursor,
+    /// The appended bytes that are still to be read, and where each segment of them starts.
     unread: Range<u64>,
-    /// The head's buffer, which comes after that.
+    segments: VecDeque<u64>,
+    /// Under `--keep`, a segment that is gone is no damage.
+    may_drop: bool,
+    /// The head's buffer, which comes last.
     buffered: Option<Vec<u8>>,
-    /// The file ends inside its head.
-    is_cut: bool,
+    problem: Option<String>,
     window: Vec<u8>,
     position: usize,
     /// The current entry, less its bytes, which are the end of the window up to `position`.
@@ -39,15 +45,16 @@ fn word(bytes: &[u8], offset: usize) -> u64 {
     bytes.get(offset..).and_then(|rest| rest.first_chunk()).map_or(0, |word| u64::from_le_bytes(*word))
 }
 
-fn read_range(file: &mut File, range: Range<u64>, into: &mut Vec<u8>) -> std::io::Result<u64> {
+fn read_range(file: &mut File, range: Range<u64>, into: &mut Vec<u8>) -> io::Result<u64> {
     file.seek(SeekFrom::Start(range.start))?;
     into.reserve((range.end - range.start) as usize);
     Ok(file.take(range.end - range.start).read_to_end(into)? as u64)
 }
 
 impl Stream {
-    pub fn open(path: PathBuf, cursor: Cursor) -> Result<Stream> {
-        let mut file = File::open(&path)?;
+    /// Reads the head. [`Stream::set_segments`] must follow.
+    pub fn open(path: PathBuf, cursor: Cursor, may_drop: bool) -> Result<Stream> {
+        let mut file = files::open(&path)?;
         let (mut head, mut again) = (Vec::new(), Vec::new());
         let start = offset_of!(Head, buffer) as u64;
         // A live writer may empty the buffer while it is read. Then `appended` has moved on.
@@ -56,7 +63,7 @@ impl Stream {
             head.clear();
             again.clear();
             read_range(&mut file, 0..start, &mut head)?;
-            ensure!(head.starts_with(&MAGIC), "it is not a lane file");
+            ensure!(MAGIC.starts_with(&head[..head.len().min(MAGIC.len())]), "it is not a lane file");
             let fill = Fill::unpack(word(&head, offset_of!(Head, fill)));
             ensure!(fill.buffered <= BUFFER, "it is damaged");
             read_range(&mut file, start..start + fill.buffered as u64, &mut buffered)?;
@@ -71,13 +78,16 @@ impl Stream {
             let values = slot[offset_of!(Slot, values)..].get(..usize::from((ids >> 16) as u16))?;
             (start != 0).then(|| (Ticks(start), ids as u16, values.to_vec(), StackId::new((ids >> 32) as u32)))
         });
-        let after_head = size_of::<Head>() as u64;
+        let is_headless = head.len() < offset_of!(Head, slots);
         Ok(Stream {
             path,
             cursor,
             progress: None,
-            is_cut: file.metadata()?.len() < after_head,
-            unread: after_head..after_head + fill.appended,
+            // Without its count, all that the segments hold is read.
+            unread: 0..if is_headless { u64::MAX } else { fill.appended },
+            segments: VecDeque::new(),
+            may_drop,
+            problem: (file.metadata()?.len() < size_of::<Head>() as u64).then(|| CUT.into()),
             buffered: Some(buffered),
             window: Vec::new(),
             position: 0,
@@ -86,45 +96,60 @@ impl Stream {
         })
     }
 
+    /// They must be in order, and listed after the head was read.
+    pub fn set_segments(&mut self, starts: impl Iterator<Item = u64>) {
+        self.segments = starts.filter(|start| self.unread.contains(start)).collect();
+        let first = self.segments.front().copied().unwrap_or(self.unread.end);
+        if first > 0 && !self.may_drop {
+            self.problem.get_or_insert("its first records are missing".into());
+        }
+        self.unread.start = first;
+    }
+
+    /// Whether `--keep` has dropped any of it. To be asked before it is read.
+    pub fn has_dropped(&self) -> bool {
+        self.may_drop && self.unread.start > 0
+    }
+
+    pub fn unread_bytes(&self) -> u64 {
+        self.unread.end - self.unread.start
+    }
+
     /// Gives each entry to `visit`, up to one for which that gives something.
     #[inline(always)]
-    pub fn find_map<T>(&mut self, mut visit: impl FnMut(&Entry) -> Option<T>) -> Result<Option<T>> {
+    pub fn find_map<T>(&mut self, mut visit: impl FnMut(&Entry) -> Option<T>) -> Option<T> {
         loop {
             let rest = &self.window[self.position..];
             let Some((frame, size)) = record::measure(rest).filter(|&(_, size)| size <= rest.len()) else {
-                if self.refill()? {
-                    continue;
-                }
-                return Ok(None);
+                self.refill()?;
+                continue;
             };
             self.position += size;
-            let Some(entry) = self.cursor.read(&rest[frame..size])? else { continue };
+            let entry = match self.cursor.read(&rest[frame..size]) {
+                Ok(Some(entry)) => entry,
+                Ok(None) => continue,
+                Err(damage) => {
+                    self.skip_segment(Some(damage.to_string()));
+                    continue;
+                }
+            };
             // The writer may have died after it committed the record, before it freed the slot.
             if let (false, Body::Call(call)) = (self.unfinished.is_empty(), &entry.body) {
                 let anchor = &self.cursor.anchor;
                 self.unfinished.retain(|slot| slot.1 != call.function || anchor.time_ns(slot.0) != entry.time_ns);
             }
             if let Some(found) = visit(&entry) {
-                return Ok(Some(found));
+                return Some(found);
             }
         }
     }
 
     /// Moves to the next entry, and gives the time at which it was logged. `None` is the end.
     #[inline]
-    pub fn advance(&mut self) -> Result<Option<u64>> {
+    pub fn advance(&mut self) -> Option<u64> {
         self.current = self
-            .find_map(|entry| Some((Entry { body: entry.body.with_bytes(&[]), ..*entry }, entry.body.bytes().len())))?;
-        Ok(self.current.map(|_| self.cursor.anchor.time_ns(self.cursor.ticks)))
-    }
-
-    /// The note for a lane that could not be read to its end.
-    pub fn complaint(&self, error: anyhow::Error) -> String {
-        format!("cannot read all of {:?}: {error:#}", self.path)
-    }
-
-    pub fn unread_bytes(&self) -> u64 {
-        self.unread.end - self.unread.start
+            .find_map(|entry| Some((Entry { body: entry.body.with_bytes(&[]), ..*entry }, entry.body.bytes().len())));
+        self.current.map(|_| self.cursor.anchor.time_ns(self.cursor.ticks))
     }
 
     #[inline]
@@ -136,12 +161,16 @@ impl Stream {
     /// The buffer starts with an anchor, unless it is empty, so the records before it are not needed.
     pub fn skip_to_end(&mut self) {
         if self.buffered.as_ref().is_some_and(|buffered| !buffered.is_empty()) {
-            self.unread = 0..0;
+            self.segments.clear();
         }
-        while !self.unfinished.is_empty() && matches!(self.advance(), Ok(Some(_))) {}
+        while !self.unfinished.is_empty() && self.advance().is_some() {}
     }
 
-    /// To be asked once the stream has ended.
+    /// These two are to be asked once the stream has ended.
+    pub fn complaint(&self) -> Option<String> {
+        Some(format!("cannot read all of {:?}: {}", self.path, self.problem.as_ref()?))
+    }
+
     pub fn unfinished(&self) -> impl Iterator<Item = Entry<'_>> {
         self.unfinished.iter().map(|&(start, function, ref values, site)| {
             let work = site.map(|_| Work { block: Block::Waits, site, ..Work::default() });
@@ -149,23 +178,42 @@ impl Stream {
         })
     }
 
-    fn refill(&mut self) -> Result<bool> {
+    #[cold]
+    fn skip_segment(&mut self, problem: Option<String>) {
+        self.problem = self.problem.take().or(problem);
+        (self.window, self.position) = (Vec::new(), 0);
+        self.segments.pop_front();
+        self.unread.start = self.segments.front().copied().unwrap_or(self.unread.end);
+    }
+
+    /// `None` at the end.
+    fn refill(&mut self) -> Option<()> {
         self.window.drain(..self.position);
-        (self.position, self.current) = (0, None);
-        if !self.unread.is_empty() {
-            let end = self.unread.end.min(self.unread.start + CHUNK);
-            let count = read_range(&mut File::open(&self.path)?, self.unread.start..end, &mut self.window)?;
-            ensure!(count > 0, "it is cut short");
-            self.unread.start += count;
-            self.progress.iter().for_each(|progress| progress(count));
-            return Ok(true);
-        }
-        let Some(buffered) = self.buffered.take() else {
-            ensure!(self.window.is_empty() && !self.is_cut, "it is cut short");
-            self.window = Vec::new();
-            return Ok(false);
+        self.position = 0;
+        let Some(&start) = self.segments.front() else {
+            let is_cut = !std::mem::replace(&mut self.window, self.buffered.take().unwrap_or_default()).is_empty();
+            self.problem = self.problem.take().or(is_cut.then(|| CUT.into()));
+            return (!self.window.is_empty()).then_some(());
         };
-        self.window.extend(buffered);
-        Ok(true)
+        let end = self.segments.get(1).copied().unwrap_or(self.unread.end);
+        if self.unread.start == end || record::measure(&self.window).is_some_and(|(_, size)| size > MOST_RECORD) {
+            self.skip_segment((!self.window.is_empty()).then(|| "it is damaged".into()));
+            return Some(());
+        }
+        let range = self.unread.start - start..end.min(self.unread.start.saturating_add(CHUNK)) - start;
+        match files::open(&segment_path(&self.path, start))
+            .and_then(|mut file| read_range(&mut file, range, &mut self.window))
+        {
+            Ok(0) => self.skip_segment(Some(CUT.into())),
+            Ok(count) => {
+                self.unread.start += count;
+                self.progress.iter().for_each(|progress| progress(count));
+            }
+            Err(error) if self.may_drop && error.kind() == io::ErrorKind::NotFound => {
+                self.skip_segment(Some("--keep has dropped some of it meanwhile".into()))
+            }
+            Err(error) => self.skip_segment(Some(error.to_string())),
+        }
+        Some(())
     }
 }
