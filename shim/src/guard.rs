@@ -26,6 +26,18 @@ impl Guard {
         if self.inside.get() | IS_OFF.load(Relaxed) { None } else { self.always(work) }
     }
 
+    /// The same, for work that leaves `errno` alone.
+    #[inline(always)]
+    pub fn enter_briefly<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        if self.inside.get() | IS_OFF.load(Relaxed) {
+            return None;
+        }
+        self.inside.set(true);
+        let result = panic::catch_unwind(AssertUnwindSafe(work)).ok();
+        self.inside.set(false);
+        result
+    }
+
     pub fn is_held(&self) -> bool {
         self.inside.get()
     }

@@ -52,7 +52,8 @@ pub struct Process {
     recorder: OnceLock<io::Result<Recorder>>,
     notices: Shared<HashSet<String>>,
     is_announced: AtomicBool,
-    current: &'static AtomicPtr<Process>,
+    /// It holds this process, unless this is a forked child's copy.
+    pub current: &'static AtomicPtr<Process>,
 }
 
 static CELL: OnceRef<AtomicPtr<Process>> = OnceRef::new();
@@ -141,12 +142,6 @@ impl Process {
             is_announced: AtomicBool::new(false),
             current,
         }
-    }
-
-    /// False in a forked child.
-    #[inline]
-    pub fn is_current(&self) -> bool {
-        ptr::eq(self.current.load(Ordering::Relaxed), self)
     }
 
     /// It has objects from a parent that had made GPU calls.

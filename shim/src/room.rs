@@ -12,7 +12,7 @@ const SIZE: usize = 2 << 20;
 const GUARD: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
-struct Room {
+pub struct Room {
     /// The extent of the thread's own stack, once it is known.
     own: Option<(u64, u64)>,
     spare: *mut u8,
@@ -20,18 +20,27 @@ struct Room {
     left_at: u64,
 }
 
-thread_local! {
-    static ROOM: Cell<Room> = const { Cell::new(Room { own: None, spare: std::ptr::null_mut(), left_at: 0 }) };
+impl Room {
+    pub const UNKNOWN: Room = Room { own: None, spare: std::ptr::null_mut(), left_at: 0 };
+}
+
+#[inline(always)]
+fn room() -> &'static Cell<Room> {
+    &crate::thread::local().room
 }
 
 /// Empty if it cannot be found.
 pub fn own_stack() -> Range<u64> {
-    let (start, end) = ROOM.get().own.unwrap_or_else(find_own_stack);
+    let (start, end) = room().get().own.unwrap_or_else(find_own_stack);
     start..end
 }
 
-pub fn left_at() -> u64 {
-    ROOM.get().left_at
+/// Whether `bytes` are on the part of the thread's own stack that is in use, and so surely there.
+#[inline(always)]
+pub fn is_on_stack(address: u64, bytes: u64) -> bool {
+    let (Room { own, left_at, .. }, here) = (room().get(), psm::stack_pointer() as u64);
+    let ((start, end), floor) = (own.unwrap_or_default(), if left_at == 0 { here } else { left_at });
+    floor >= start && address >= floor && address < end && bytes <= end - address
 }
 
 #[cold]
@@ -46,14 +55,14 @@ fn find_own_stack() -> (u64, u64) {
         }
     }
     let own = (start as u64, start as u64 + size as u64);
-    ROOM.set(Room { own: Some(own), ..ROOM.get() });
+    room().set(Room { own: Some(own), ..room().get() });
     own
 }
 
 /// Only under the thread's guard.
 #[inline]
 pub fn with_room<T>(work: impl FnOnce() -> T) -> T {
-    let (room, here) = (ROOM.get(), psm::stack_pointer() as u64);
+    let (room, here) = (self::room().get(), psm::stack_pointer() as u64);
     if room.left_at != 0 || room.own.is_some_and(|(start, end)| (start + NEEDED..end).contains(&here)) {
         return work();
     }
@@ -64,7 +73,7 @@ pub fn with_room<T>(work: impl FnOnce() -> T) -> T {
 
 #[cold]
 fn on_spare_stack(work: &mut dyn FnMut()) {
-    let spare = Some(ROOM.get().spare).filter(|spare| !spare.is_null()).or_else(|| {
+    let spare = Some(room().get().spare).filter(|spare| !spare.is_null()).or_else(|| {
         let spare = mapping::try_anonymous::<u8>(GUARD + SIZE).ok()?;
         // SAFETY: it is the start of the new mapping.
         unsafe { libc::mprotect(spare.cast(), GUARD, libc::PROT_NONE) };
@@ -72,22 +81,22 @@ fn on_spare_stack(work: &mut dyn FnMut()) {
     });
     // Finding a call's route must go on without one.
     let Some(spare) = spare else { return work() };
-    ROOM.set(Room { spare, left_at: psm::stack_pointer() as u64, ..ROOM.get() });
+    room().set(Room { spare, left_at: psm::stack_pointer() as u64, ..room().get() });
     let work = || {
         own_stack();
         panic::catch_unwind(AssertUnwindSafe(work))
     };
     // SAFETY: the stack is this thread's alone, not in use, and aligned to a page. No panic leaves it.
     let result = unsafe { psm::on_stack(spare.add(GUARD), SIZE, work) };
-    ROOM.set(Room { left_at: 0, ..ROOM.get() });
+    room().set(Room { left_at: 0, ..room().get() });
     result.unwrap_or_else(|panic| panic::resume_unwind(panic));
 }
 
 /// For a thread that exits.
 pub fn give_back() {
-    let room = ROOM.get();
+    let room = room().get();
     if !room.spare.is_null() && room.left_at == 0 {
-        ROOM.set(Room { spare: std::ptr::null_mut(), ..room });
+        self::room().set(Room { spare: std::ptr::null_mut(), ..room });
         // SAFETY: nothing is on it.
         unsafe { libc::munmap(room.spare.cast(), GUARD + SIZE) };
     }

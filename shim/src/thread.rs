@@ -3,16 +3,18 @@
 use crate::call::Enclosing;
 use crate::capture::memory::Pages;
 use crate::driver::{Driver, Finds, Remembered};
+use crate::effort::OwnProfile;
 use crate::failures::Recent;
 use crate::guard::{Guard, Uncancellable};
 use crate::objects::Tracker;
+use crate::objects::addresses::Met;
 use crate::pending::Launcher;
 use crate::process::{self, Process};
 use crate::requests::Ranges;
-use crate::room::{self, with_room};
-use crate::shared::Shared;
+use crate::room::{self, Room, with_room};
 use crate::sink::Lane;
 use crate::stacks::Walker;
+use crate::tracer::Tracer;
 use crate::{arch, startup};
 use gputrace_trace::event::Event;
 use gputrace_trace::explain::builds::Code;
@@ -22,14 +24,13 @@ use gputrace_trace::record::{Body, Cursor, Entry, Note, Ticks};
 use gputrace_trace::recording::BlobId;
 use gputrace_trace::render::Store;
 use gputrace_trace::stack::{ItemId, Module, Node, Stacks, Symbol};
-use gputrace_trace::summary::Profile;
 use once_cell::race::OnceNonZeroUsize;
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::num::NonZero;
 use std::ptr;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 /// Under `--keep`, so many builds and retries are never dropped.
 const MOST_LASTING: u32 = 1000;
@@ -39,17 +40,31 @@ pub struct Local {
     pub guard: Guard,
     pub enclosing: Enclosing,
     thread: Cell<*mut Thread>,
+    pub room: Cell<Room>,
+    pub met: Met,
 }
 
 #[inline(always)]
 pub fn local() -> &'static Local {
-    thread_local! {
-        static LOCAL: Local = const {
-            Local { guard: Guard::new(), enclosing: Enclosing::none(), thread: Cell::new(ptr::null_mut()) }
-        };
+    #[cold]
+    fn find() -> usize {
+        thread_local! {
+            static LOCAL: Local = const {
+                let (guard, enclosing, thread) = (Guard::new(), Enclosing::none(), Cell::new(ptr::null_mut()));
+                Local { guard, enclosing, thread, room: Cell::new(Room::UNKNOWN), met: Met::new() }
+            };
+        }
+        LOCAL.with(ptr::from_ref) as usize
     }
-    // SAFETY: it lasts as long as the thread, and is not `Sync`, so the reference stays on the thread.
-    unsafe { &*LOCAL.with(ptr::from_ref) }
+    // SAFETY: the word is zero or the address of the thread's `Local`. That lasts as long as the thread, and
+    // is not `Sync`, so the reference stays on the thread.
+    unsafe {
+        let word = arch::thread_word();
+        if *word == 0 {
+            *word = find();
+        }
+        &*(*word as *const Local)
+    }
 }
 
 impl Local {
@@ -60,10 +75,24 @@ impl Local {
             // SAFETY: the pointer is null or a box that only this thread uses, and the guard lets no
             // second borrow begin.
             work(match unsafe { self.thread.get().as_mut() } {
-                Some(thread) if thread.process.is_current() => thread,
+                Some(thread) if thread.is_current() => thread,
                 _ => with_room(|| self.start_thread()),
             })
         })
+    }
+
+    /// The same, unless the thread is in a call, or there is more to do first. Unless it is `CAREFUL`,
+    /// `work` must leave `errno` alone.
+    #[inline(always)]
+    pub fn with_ready_thread<const CAREFUL: bool, T>(&self, work: impl FnOnce(&mut Thread) -> Option<T>) -> Option<T> {
+        let ready = || {
+            // SAFETY: as above.
+            work(
+                unsafe { self.thread.get().as_mut() }
+                    .filter(|thread| thread.is_current() && self.enclosing.is_empty())?,
+            )
+        };
+        if CAREFUL { self.guard.enter(ready)? } else { self.guard.enter_briefly(ready)? }
     }
 
     #[cold]
@@ -93,7 +122,7 @@ fn exit_key() -> libc::pthread_key_t {
         local.guard.enter(|| {
             // SAFETY: the guard is held, and the pointer is taken out of use before the box is rebuilt.
             let thread = unsafe { local.thread.replace(ptr::null_mut()).as_mut() };
-            if let Some(thread) = thread.filter(|thread| thread.process.is_current()) {
+            if let Some(thread) = thread.filter(|thread| thread.is_current()) {
                 thread.work_so_far();
                 // SAFETY: `start_thread` leaked it.
                 thread.process.spare_threads.lock().push(*unsafe { Box::from_raw(thread) });
@@ -116,10 +145,13 @@ fn exit_key() -> libc::pthread_key_t {
 #[repr(align(128))]
 pub struct Thread {
     pub process: &'static Process,
+    /// These two are the process's, one step nearer.
+    pub tracer: &'static Tracer,
+    current: &'static AtomicPtr<Process>,
     pub lane: Lane,
     pub printer: Printer,
     /// With the topic `summary`.
-    pub profile: Option<&'static Shared<Profile>>,
+    pub profile: Option<&'static OwnProfile>,
     pub tracker: Tracker,
     pub walker: Option<Box<Walker>>,
     pub pages: Pages,
@@ -148,6 +180,8 @@ impl Thread {
         let (tracker, walker, pages, ranges, finds, launcher, recent, refused_image) = Default::default();
         Thread {
             process,
+            tracer: process.tracer,
+            current: process.current,
             lane,
             printer,
             profile: process.tracer.settings.topics().has(Topic::Summary).then(|| process.profiles.add()),
@@ -164,18 +198,29 @@ impl Thread {
         }
     }
 
+    /// False in a forked child.
+    #[inline(always)]
+    fn is_current(&self) -> bool {
+        ptr::eq(self.current.load(Relaxed), self.process)
+    }
+
     pub fn remembered(&mut self, driver: Driver) -> Remembered<'_> {
         Remembered(driver, &mut self.finds)
     }
 
     pub fn settings(&self) -> &'static Settings {
-        &self.process.tracer.settings
+        &self.tracer.settings
+    }
+
+    #[inline(always)]
+    pub fn is_prepared(&self, now: Ticks) -> bool {
+        now < self.anchor_due && !self.lane.is_full()
     }
 
     /// Readies the lane for a record that is made at `now`.
     #[inline(always)]
     pub fn prepare(&mut self, now: Ticks) {
-        if now >= self.anchor_due || self.lane.is_full() {
+        if !self.is_prepared(now) {
             self.anchor(now);
             self.report_lane_failure();
         }
@@ -205,7 +250,7 @@ impl Thread {
     }
 
     pub fn event(&mut self, event: &Event, blobs: &[Blob]) {
-        self.profile.inspect(|profile| profile.lock().add_event(event));
+        self.profile.inspect(|profile| profile.add(|profile| profile.add_event(event)));
         let is_error = matches!(event, Event::Finding(_) | Event::Error(_));
         let is_asked_for = matches!(event, Event::Notice { .. } | Event::Message { .. } | Event::Memory(_));
         let is_printed =
@@ -266,7 +311,7 @@ impl Thread {
         let (body, is_printed) = match note {
             Note::Change(_) => (Body::Change(bytes), self.settings().topics().has(Topic::Mem)),
             Note::Span(span) => {
-                self.profile.inspect(|profile| profile.lock().add_span(span));
+                self.profile.inspect(|profile| profile.add(|profile| profile.add_span(span)));
                 (Body::Span(bytes), self.process.tracer.log.prints_calls_of(span.function))
             }
         };

@@ -1,6 +1,6 @@
 //! What is worked out once from the settings and the API table. A forked child shares it.
 
-use crate::capture::{self, Setter, Steps};
+use crate::capture::{self, Outputs, Setter, Steps};
 use crate::effort::Effort;
 use crate::failures::Faults;
 use crate::hooks::{self, Hook};
@@ -54,6 +54,7 @@ pub struct Tracer {
     is_idle: bool,
     pub handles: Handles,
     pub kinds: Kinds,
+    pub handle_keys: Box<[bool]>,
     pub devices: boxcar::Vec<Device>,
     /// What stacks are made of, by id less one.
     pub items: boxcar::Vec<Node>,
@@ -135,12 +136,13 @@ impl Tracer {
                 .filter(|_| times || settings.wants(Topic::Summary));
             let is_timed = times && effort.as_ref().is_some_and(Effort::is_on_device);
             let ends_times = times && ENDS_TIMES.contains(&family(&function.name));
+            let steps = Steps::new(api, function);
             let is_captured = is_logged
                 || is_summed
                 || effort.is_some()
                 || is_checked
                 || hook.is_some()
-                || capture::names_handles(api, function);
+                || !matches!(steps.outputs, Outputs::None);
             let may_block = watch.is_work && !(watch.is_launch && function.library == Library::Cuda);
             let is_prepared = watch.releases
                 || work.is_some()
@@ -153,7 +155,7 @@ impl Tracer {
                 id,
                 function,
                 stack_words,
-                steps: Steps::new(function),
+                steps,
                 is_printed: log.prints_calls_of(id),
                 is_captured,
                 shows_arguments: is_captured || settings.hang.is_some() || (settings.run.is_some() && may_block),
@@ -195,6 +197,7 @@ impl Tracer {
             is_idle: settings.is_idle() && problems.is_empty(),
             logs_memory: settings.wants(Topic::Mem),
             kinds,
+            handle_keys: capture::handle_keys(api),
             devices: boxcar::Vec::new(),
             items: boxcar::Vec::new(),
             settings,

@@ -51,3 +51,40 @@ pub fn start_up(sandbox: &Sandbox) {
         println!("start-up of a process with no GPU call, under {name}: {added:.2} ms added");
     }
 }
+
+pub fn floors(sandbox: &Sandbox) {
+    println!("\nfloors; median of 5");
+    for (name, case, count) in [
+        ("two readings of the clock", "clock", 10_000_000),
+        ("and 19 bytes, written out", "record", 10_000_000),
+        ("a write of a line", "write", 1_000_000),
+        ("asking which file that is", "identity", 1_000_000),
+    ] {
+        let run = |_| sandbox.shell(&format!("rm -rf out; mkdir out; ./floors {case} 1 {count}")).ok().stdout;
+        println!("  {name:28} {:12.1}", median((0..5).map(run).map(|ns| ns.trim().parse().unwrap()).collect()));
+    }
+}
+
+pub fn record_and_show(sandbox: &Sandbox) {
+    let app = "./app argument 1 10000000";
+    let own = format!("\"$GPUTRACE\" run --record out/rec -- {app} && \"$GPUTRACE\" show out/rec >out/log");
+    let ways = [("--record, then show", own), ("cliloader -c -f", format!("cliloader -c -f --dump-dir out {app}"))];
+    let time = |script: &str| {
+        sandbox.shell("rm -rf out && mkdir out && sync -f out").ok();
+        let start = Instant::now();
+        sandbox.shell(script).ran().status.success().then(|| start.elapsed().as_secs_f64())
+    };
+    let rounds = Vec::from_iter((0..5).map(|_| ways.each_ref().map(|way| time(&way.1))));
+    println!("\nseconds for ten million calls as text in a file; median of 5");
+    for (at, (name, _)) in ways.iter().enumerate() {
+        let times: Option<Vec<_>> = rounds.iter().map(|round| round[at]).collect();
+        println!("  {name:28} {}", times.map_or("did not run".into(), |times| format!("{:.2}", median(times))));
+    }
+}
+
+/// As many calls as a launch-bound PyTorch loop makes in that time.
+pub fn an_hour(sandbox: &Sandbox) {
+    let options = "-t errors,build,source,mem,summary -o /dev/null --record out/rec --keep 100M --time --check fault";
+    let grown = sandbox.gputrace(&format!("run {options} -- ./fake training 1 730000000")).ok().stdout;
+    println!("\nover 730 million calls, the process grew by {} KiB", grown.trim().parse::<f64>().unwrap());
+}

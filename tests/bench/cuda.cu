@@ -37,13 +37,12 @@ int main(int argc, char **argv) {
     const long count = atol(argv[3]), batch = 500, is_launch = IS("launch");
     double elapsed = 0;
     for (long done = -batch; done < count; done += batch) {
-        double start = now_ns();
-        if (IS("event")) for (long i = 0; i < batch; i++) OK(cuEventCreate(&event, 0) || cuEventDestroy(event));
-        else if (IS("pool")) for (long i = 0; i < batch; i++) OK(cuMemAllocAsync(&pooled, 4096, NULL) || cuMemFreeAsync(pooled, NULL));
-        else for (long i = 0; i < batch; i++)
-            OK(is_launch ? cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, NULL, arguments, NULL) : cuCtxGetCurrent(&context));
-        if (done >= 0) elapsed += now_ns() - start;
+        if (IS("event")) TIME(batch, OK(cuEventCreate(&event, 0) || cuEventDestroy(event)))
+        if (IS("pool")) TIME(batch, OK(cuMemAllocAsync(&pooled, 4096, NULL) || cuMemFreeAsync(pooled, NULL)))
+        if (IS("query")) TIME(batch, OK(cuCtxGetCurrent(&context)))
+        if (is_launch) TIME(batch, OK(cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, NULL, arguments, NULL)))
+        if (done < 0) elapsed = sample_count = 0;
         if (is_launch) OK(cuCtxSynchronize());
     }
-    printf("%f\n", elapsed / count);
+    print_time(elapsed / count);
 }

@@ -4,6 +4,7 @@
 
 mod commands;
 mod modes;
+mod pytorch;
 
 use gputrace_tests::{Run, Sandbox, dep, source, target};
 use modes::Mode;
@@ -30,6 +31,8 @@ const OPENCL: &[Case] = &[
     case("clSetKernelArg, 2 threads", "./app argument", 2, 10_000_000),
     case("clGetKernelInfo", "./app query", 1, 10_000_000),
     case("clEnqueueNDRangeKernel", "./app launch", 1, 100_000),
+    case("clSetKernelArg, 99.9th percentile", "env TAIL=1 ./app argument", 1, 3_000_000),
+    case("clEnqueueNDRangeKernel, 99.9th percentile", "env TAIL=1 ./app launch", 1, 100_000),
     case("making and releasing a kernel", "./app kernel", 1, 100_000),
     case("a failing call, repeated", "./app failure", 1, 300_000),
     case("making and releasing an event", "./app event", 1, 1_000_000),
@@ -42,6 +45,26 @@ const OPENCL: &[Case] = &[
     Case { name: "loading a 40 MB fatbin, into a driver that does nothing", ..LARGE_IMAGE },
 ];
 
+const fn fake(name: &'static str, command: &'static str, calls: u64) -> Case {
+    Case { has_peers: false, ..case(name, command, 1, calls) }
+}
+
+/// Most come in two sizes, ten times apart.
+const WIDE: &[Case] = &[
+    case("wide: 16 threads", "./app argument", 16, 500_000),
+    case("wide: 160 threads", "./app argument", 160, 100_000),
+    case("wide: 10,000 live OpenCL buffers", "./app live-10000", 1, 3_000_000),
+    case("wide: 100,000 live OpenCL buffers", "./app live-100000", 1, 3_000_000),
+    case("wide: a source of 1 MB", "./app source-1000", 1, 50),
+    case("wide: a source of 10 MB", "./app source-10000", 1, 10),
+    fake("wide: a CUDA query of a driver that does nothing", "./fake query", 10_000_000),
+    fake("wide: a CUDA launch on it", "./fake launch", 3_000_000),
+    fake("wide: launches of 1,000 kernels with long names", "./fake kernels-1000", 1_000_000),
+    fake("wide: launches of 10,000 kernels with long names", "./fake kernels-10000", 1_000_000),
+    fake("wide: launches on 10,000 live allocations", "./fake live-10000", 1_000_000),
+    fake("wide: launches on 100,000 live allocations", "./fake live-100000", 1_000_000),
+];
+
 const BUFFERS: &[Case] = &[
     case("a launch on 4 KiB", "./app touch-4", 1, 2000),
     case("a launch on 1 MiB", "./app touch-1024", 1, 200),
@@ -51,6 +74,7 @@ const BUFFERS: &[Case] = &[
 const CUDA: &[Case] = &[
     case("cuCtxGetCurrent", "./app query", 1, 3_000_000),
     case("cuLaunchKernel", "./app launch", 1, 200_000),
+    case("launch, 99.9th percentile", "env TAIL=1 ./app launch", 1, 50_000),
     case("cuEventCreate and cuEventDestroy", "./app event", 1, 300_000),
     case("cuMemAllocAsync and cuMemFreeAsync", "./app pool", 1, 300_000),
     LARGE_IMAGE,
@@ -114,13 +138,22 @@ fn main() {
         sandbox.write("python", format!("#!/bin/sh\nexec '{}' \"$@\"\n", dep("python/bin/python")));
         sandbox.command(&["chmod", "+x", "python"]).ok();
         sandbox.command(&["cp", &source("bench/allocate.py"), "."]).ok();
-        sandbox.library("programs/fake_cuda.c", "libcuda.so.1", "");
+        sandbox.library("programs/fake_cuda.c", "libcuda.so.1", "-DWITH_TIMES");
+        sandbox.compile("bench/fake.c", "fake", "-l:libcuda.so.1");
+        sandbox.compile("bench/floors.c", "floors", "");
         sandbox.compile("bench/image.c", "image", "-l:libcuda.so.1");
         sandbox
             .command(&[&dep("cuda13/nvidia/cu13/bin/nvcc"), &source("bench/large.cu")])
             .args(LARGE_FATBIN.split_whitespace())
             .ok();
-        (vec![(OPENCL, modes::for_opencl(&sandbox)), (BUFFERS, modes::for_buffers(&sandbox))], 5)
+        (
+            vec![
+                (OPENCL, modes::for_opencl(&sandbox)),
+                (WIDE, modes::for_wide(&sandbox)),
+                (BUFFERS, modes::for_buffers(&sandbox)),
+            ],
+            5,
+        )
     } else {
         sandbox.command(&["nvcc", &source("bench/large.cu")]).args(LARGE_FATBIN.split_whitespace()).ok();
         sandbox.command(&["nvcc", "-O2", "-DON_GPU", &source("bench/image.c"), "-o", "image", "-lcuda"]).ok();
@@ -136,9 +169,15 @@ fn main() {
         let cases = cases.iter().filter(|case| modes.len() > 1 && (!picks_cases || matches(case.name)));
         cases.for_each(|case| compare(&sandbox, case, &modes, rounds));
     }
-    for (name, time) in [("commands", commands::readers as fn(&Sandbox)), ("start-up", commands::start_up)] {
-        if flags.is_empty() && (filters.is_empty() || matches(name)) {
-            time(&sandbox);
-        }
-    }
+    let others: &[(_, fn(&Sandbox))] = match flags.is_empty() {
+        true => &[
+            ("floors", commands::floors),
+            ("commands", commands::readers),
+            ("to a file", commands::record_and_show),
+            ("start-up", commands::start_up),
+            ("an hour", commands::an_hour),
+        ],
+        false => &[("PyTorch step", pytorch::step), ("PyTorch start-up", pytorch::start_up)],
+    };
+    others.iter().filter(|other| filters.is_empty() || matches(other.0)).for_each(|other| other.1(&sandbox));
 }

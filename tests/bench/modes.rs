@@ -27,6 +27,7 @@ fn own() -> Vec<Mode> {
         run("gputrace -t none", "-t none", 1),
         run("gputrace -t errors", "-t errors", 1),
         run("gputrace --record", "--record out/rec", 1),
+        mode("gputrace --record, preloaded", "LD_PRELOAD=$(\"$GPUTRACE\" lib) GPU_TRACE_RECORD=out/rec", 1),
         run("gputrace --record --time", "--record out/rec --time", 1),
         run("gputrace -t summary", "-t summary", 1),
         run("gputrace -t mem", "-t mem", 10),
@@ -59,6 +60,11 @@ pub fn for_opencl(sandbox: &Sandbox) -> Vec<Mode> {
         mode("ltrace", "ltrace -f -e 'cl*' -o out/log", 2000),
     ];
     own().into_iter().chain(installed(sandbox, peers)).collect()
+}
+
+pub fn for_wide(sandbox: &Sandbox) -> Vec<Mode> {
+    let names = ["untraced", "errors", "--record", "stderr", "-f"];
+    for_opencl(sandbox).into_iter().filter(|mode| names.iter().any(|name| mode.name.ends_with(name))).collect()
 }
 
 fn installed(sandbox: &Sandbox, peers: impl IntoIterator<Item = Mode>) -> Vec<Mode> {

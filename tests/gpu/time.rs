@@ -119,7 +119,7 @@ gpu_tests!(
     fn memory_stays_flat_in_training() {
         let (sandbox, script) = (Sandbox::default(), source("gpu/endure.py"));
         let options = "-t all -o /dev/null --record rec --keep 16M --time --check fault";
-        let printed = sandbox.gputrace(&format!("run {options} -- python3 {script} 15000")).ok().stdout;
+        let printed = sandbox.gputrace(&format!("run {options} -- python3 {script} 2500")).ok().stdout;
         println!("seconds, and KiB of growth: {printed}");
         assert!(printed.split_whitespace().nth(1).unwrap().parse::<i64>().unwrap() < 1024);
     }

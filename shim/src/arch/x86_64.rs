@@ -103,9 +103,9 @@ pub fn place_params(params: &mut [Member]) -> usize {
     stack
 }
 
-/// Defines an entry point that builds a [`Frame`] and calls `$handler(r11, frame)`.
+/// Defines an entry point that builds a [`Frame`] and calls `$handler(r11, frame)`. The `$more` save any floats.
 macro_rules! framing_entry {
-    ($visibility:vis $name:ident, $handler:path) => {
+    ($visibility:vis $name:ident, $handler:path $(, $more:literal)*) => {
         #[unsafe(naked)]
         $visibility unsafe extern "C" fn $name() {
             naked_asm!(
@@ -118,7 +118,7 @@ macro_rules! framing_entry {
                 "sub rsp, 80",
                 "mov [rsp], rdi", "mov [rsp+8], rsi", "mov [rsp+16], rdx",
                 "mov [rsp+24], rcx", "mov [rsp+32], r8", "mov [rsp+40], r9",
-                "movq [rsp+48], xmm0", "movq [rsp+56], xmm1", "movq [rsp+64], xmm2", "movq [rsp+72], xmm3",
+                $($more,)*
                 "mov rdi, r11",
                 "mov rsi, rsp",
                 "call {handler}",
@@ -131,8 +131,49 @@ macro_rules! framing_entry {
         }
     };
 }
-framing_entry!(pub traced_entry, crate::call::dispatch);
-framing_entry!(unbound_entry, route::exports::bind);
+macro_rules! framing_entry_with_floats {
+    ($($words:tt)*) => {
+        framing_entry!($($words)*, "movq [rsp+48], xmm0", "movq [rsp+56], xmm1", "movq [rsp+64], xmm2", "movq [rsp+72], xmm3");
+    };
+}
+framing_entry_with_floats!(pub traced_entry, crate::call::dispatch);
+framing_entry_with_floats!(unbound_entry, route::exports::bind);
+framing_entry!(pub watching_entry, crate::call::quick::<false, false>);
+framing_entry!(pub summing_entry, crate::call::quick::<false, true>);
+framing_entry!(pub recording_entry, crate::call::quick::<true, false>);
+framing_entry!(pub recording_and_summing_entry, crate::call::quick::<true, true>);
+
+/// # Safety
+/// As [`invoke`], for a function that takes only integers, and none on the stack.
+#[inline(always)]
+pub unsafe fn invoke_with_registers(frame: *const Frame, target: usize) -> u64 {
+    type Function = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64) -> u64;
+    // SAFETY: the caller's promise. A function ignores the registers that it does not take.
+    unsafe {
+        let [a, b, c, d, e, f] = (*frame).integers;
+        std::mem::transmute::<usize, Function>(target)(a, b, c, d, e, f)
+    }
+}
+
+std::arch::global_asm!(
+    ".pushsection .tbss,\"awT\",@nobits",
+    ".balign 8",
+    ".globl gputrace_word",
+    ".hidden gputrace_word",
+    "gputrace_word: .zero 8",
+    ".popsection"
+);
+
+/// A word of the thread's own, zero at first. In a library, `thread_local!` costs a call of the dynamic linker.
+#[inline(always)]
+pub fn thread_word() -> *mut usize {
+    let address;
+    // SAFETY: it only adds the word's offset to the thread's pointer.
+    unsafe {
+        std::arch::asm!("mov {0}, fs:0", "add {0}, [rip + gputrace_word@gottpoff]", out(reg) address, options(pure, nomem, nostack));
+    }
+    address
+}
 
 /// Calls `target` with the arguments in `frame`, of which `stack_words` are on the stack.
 ///

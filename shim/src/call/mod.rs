@@ -1,6 +1,9 @@
 //! One traced call, from entry to return. This is the hot path.
 
 mod eventful;
+mod quick;
+
+pub use quick::{entry_for, quick};
 
 use crate::arch::{self, Frame};
 use crate::capture::{self, Arguments, Capture, Stage, memory};
@@ -28,6 +31,11 @@ pub struct Enclosing {
 impl Enclosing {
     pub const fn none() -> Enclosing {
         Enclosing { route: Cell::new(None), frame: Cell::new(std::ptr::null_mut()), depth: Cell::new(0) }
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.depth.get() == 0
     }
 
     #[inline(always)]
@@ -74,24 +82,10 @@ pub struct Call {
 /// # Safety
 /// `frame` must be the frame of a call that took `route`.
 pub unsafe extern "C-unwind" fn dispatch(route: &'static Route, frame: *mut Frame) -> u64 {
-    let (local, plan) = (thread::local(), route.plan);
+    let local = thread::local();
+    let depth = local.enclosing.depth.get();
     // SAFETY: the caller's promise.
-    let arguments = unsafe { Arguments::new(frame, plan) };
-    let capture = Capture { plan, arguments, target: route.target, code: 0, before: None, filled: Cell::new(u64::MAX) };
-    let (depth, status) = (local.enclosing.depth.get(), Cell::new(0));
-    let mut call = Call {
-        capture,
-        stage: Stage::Entered,
-        depth,
-        start: Ticks(0),
-        leading: None,
-        status,
-        detour: None,
-        begun: Begun::default(),
-        flight: None,
-        work: None,
-        mark: None,
-    };
+    let mut call = unsafe { Call::new(route, frame, depth) };
     if depth > 0 && call.is_passed_on(&local.enclosing) {
         return call.forward(route.target);
     }
@@ -100,26 +94,45 @@ pub unsafe extern "C-unwind" fn dispatch(route: &'static Route, frame: *mut Fram
         return call.forward(route.target);
     };
     let entered = local.enclosing.enter(route, frame, depth);
-    let mut result = if call.detour.is_none() { call.forward(route.target) } else { call.take_detour() };
+    let result = if call.detour.is_none() { call.forward(route.target) } else { call.take_detour() };
     drop(entered);
-    let outcome = call.outcome(route, result);
-    if plan.is_eventful || outcome.is_failure() || call.begun.strangers != 0 {
-        local
-            .with_thread(|thread| with_room(|| call.conclude(thread, outcome, &mut result)))
-            .unwrap_or_else(|| call.abandon());
-    } else if plan.is_captured {
-        let now = arch::ticks();
-        local.with_thread(|thread| call.end(thread, now, outcome, None, result)).map_or_else(|| call.abandon(), drop);
-    } else if let Some(mark) = call.mark {
-        mark.clear();
-    }
-    if let Some(setter) = plan.setter.as_ref().filter(|_| outcome.code == 0) {
-        capture::keep_argument(tracer, &call.capture, setter);
-    }
-    result
+    call.finish(route, tracer, result)
 }
 
 impl Call {
+    /// # Safety
+    /// As [`dispatch`].
+    #[inline(always)]
+    unsafe fn new(route: &'static Route, frame: *mut Frame, depth: usize) -> Call {
+        // SAFETY: the caller's promise.
+        let capture = Capture::new(route, unsafe { Arguments::new(frame, route.plan) });
+        let (start, leading, status, detour, begun, flight, work, mark) = Default::default();
+        Call { capture, stage: Stage::Entered, depth, start, leading, status, detour, begun, flight, work, mark }
+    }
+
+    /// Once the driver has returned `result`. Gives what the program gets.
+    #[inline(always)]
+    fn finish(&mut self, route: &Route, tracer: &Tracer, mut result: u64) -> u64 {
+        let (local, plan) = (thread::local(), self.plan());
+        let outcome = self.outcome(route, result);
+        if plan.is_eventful || outcome.is_failure() || self.begun.strangers != 0 {
+            local
+                .with_thread(|thread| with_room(|| self.conclude(thread, outcome, &mut result)))
+                .unwrap_or_else(|| self.abandon());
+        } else if plan.is_captured {
+            let now = arch::ticks();
+            local
+                .with_thread(|thread| self.end(thread, now, outcome, None, result))
+                .map_or_else(|| self.abandon(), drop);
+        } else if let Some(mark) = self.mark {
+            mark.clear();
+        }
+        if let Some(setter) = plan.setter.as_ref().filter(|_| outcome.code == 0) {
+            capture::keep_argument(tracer, &self.capture, setter);
+        }
+        result
+    }
+
     #[inline(always)]
     pub fn plan(&self) -> &'static Plan {
         self.capture.plan
@@ -175,10 +188,7 @@ impl Call {
         if let Some(param) = plan.status_param {
             self.lend(param, self.status.as_ptr() as u64);
         }
-        // With both NULL the call is an error, which must stay one.
-        if let Some((_, count)) = plan.filled.filter(|(array, _)| self.capture.arguments.get(array) != 0) {
-            self.lend(count, self.capture.filled.as_ptr() as u64);
-        }
+        self.capture.lend_count();
         if plan.is_prepared {
             with_room(|| self.prepare(thread));
         }
@@ -265,7 +275,7 @@ impl Call {
         if plan.is_printed || thread.profile.is_some() {
             let entry = thread.lane.cursor.call(plan.id, duration, outcome, work, thread.lane.bytes(values.clone()));
             if let (Some(profile), Body::Call(call)) = (thread.profile, &entry.body) {
-                profile.lock().add_call(&entry, call);
+                profile.add(|profile| profile.add_call(&entry, call));
             }
             if plan.is_printed && !thread.printer.is_paused(false) {
                 thread.printer.print(&entry, &[], false);

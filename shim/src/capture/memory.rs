@@ -4,7 +4,6 @@ use crate::room;
 use gputrace_trace::image::until_nul;
 use std::borrow::Cow;
 use std::ffi::c_void;
-use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const PAGE: u64 = 4096;
@@ -63,8 +62,8 @@ impl Memory {
     pub fn read<'a>(self, address: u64, len: usize) -> Option<Cow<'a, [u8]>> {
         match address {
             0 => None,
-            _ if self.is_trusted => {
-                // SAFETY: see `trusted_if`.
+            _ if self.is_trusted || room::is_on_stack(address, len as u64) => {
+                // SAFETY: see `trusted_if` and `is_on_stack`.
                 Some(Cow::Borrowed(unsafe { std::slice::from_raw_parts(address as *const u8, len) }))
             }
             _ => copy(address, len).map(Cow::Owned),
@@ -106,10 +105,7 @@ impl Memory {
 /// Reads small inputs before the driver has vouched for them, without a system call where it is sure that they
 /// are there: on the thread's stack, and in pages of the program's data and main heap that it has checked once.
 #[derive(Default)]
-pub struct Pages {
-    stack: Option<Range<u64>>,
-    checked: [u64; 32],
-}
+pub struct Pages([u64; 32]);
 
 fn end_of_heap() -> u64 {
     unsafe extern "C" {
@@ -121,29 +117,24 @@ fn end_of_heap() -> u64 {
 impl Pages {
     #[inline]
     pub fn word(&mut self, address: u64) -> Option<u64> {
-        self.sure_word(address).or_else(|| Memory::CHECKED.word(address))
+        self.sure_word(address, false).or_else(|| self.check(address))
     }
 
-    /// Nothing for an address elsewhere, which could be unmapped at any time.
-    #[inline]
-    pub fn sure_word(&mut self, address: u64) -> Option<u64> {
-        let (stack, here, end) =
-            (self.stack.get_or_insert_with(room::own_stack), psm::stack_pointer() as u64, address.checked_add(8)?);
-        let floor = if stack.contains(&here) { here } else { room::left_at() };
-        if floor >= stack.start && address >= floor && end <= stack.end {
-            return Memory { is_trusted: true }.word(address);
-        }
-        (end <= end_of_heap()).then(|| self.wanted_word(address))?
+    #[cold]
+    fn check(&mut self, address: u64) -> Option<u64> {
+        Memory::CHECKED.word(address).inspect(|_| self.0[(address / PAGE) as usize % 32] = address / PAGE)
     }
 
-    /// For what the driver is sure to read too. A page is checked once, and then it faults only where the driver would.
-    #[inline]
-    pub fn wanted_word(&mut self, address: u64) -> Option<u64> {
-        let page = Some(address / PAGE).filter(|&page| page != 0)?;
-        let known = &mut self.checked[page as usize % 32];
-        let word = Memory { is_trusted: *known == page && address % PAGE <= PAGE - 8 }.word(address)?;
-        *known = page;
-        Some(word)
+    /// It makes no system call. Other pages could be unmapped at any time, so one that was checked is
+    /// trusted only for what `is_wanted` by the driver too: then it faults only where the driver would.
+    #[inline(always)]
+    pub fn sure_word(&self, address: u64, is_wanted: bool) -> Option<u64> {
+        let is_checked = || {
+            self.0[(address / PAGE) as usize % 32] == address / PAGE && address >= PAGE && address % PAGE <= PAGE - 8
+        };
+        let is_sure =
+            room::is_on_stack(address, 8) || (is_checked() && (is_wanted || address < end_of_heap() / PAGE * PAGE));
+        is_sure.then(|| Memory { is_trusted: true }.word(address))?
     }
 }
 

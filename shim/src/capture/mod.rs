@@ -9,12 +9,13 @@ mod steps;
 pub use arguments::Arguments;
 pub use encoder::write_pointer;
 pub use launch::argument_addresses;
-pub use steps::{Setter, Steps};
+pub use steps::{Outputs, Setter, Steps, handle_keys};
 
 use crate::objects::addresses;
+use crate::route::Route;
 use crate::tracer::{Plan, Tracer};
 use encoder::{Encoder, Scope};
-use gputrace_api::{Api, Flow, Function, Integer, Member, Shape, Verb};
+use gputrace_api::{Flow, Integer, Member, Shape};
 use gputrace_trace::record::wire::{Tag, Writer};
 use memory::Memory;
 use std::cell::Cell;
@@ -44,6 +45,47 @@ pub struct Capture {
 }
 
 impl Capture {
+    #[inline(always)]
+    pub fn new(route: &'static Route, arguments: Arguments) -> Capture {
+        Capture {
+            plan: route.plan,
+            arguments,
+            target: route.target,
+            code: 0,
+            before: None,
+            filled: Cell::new(u64::MAX),
+        }
+    }
+
+    /// Has the driver say how much of an output it fills, if the program does not ask. Gives whether it did.
+    #[inline(always)]
+    pub fn lend_count(&self) -> bool {
+        // With both NULL the call is an error, which must stay one.
+        let is_needed = |(array, count): &(&Member, &Member)| {
+            self.arguments.word(array.offset) != 0 && self.arguments.word(count.offset) == 0
+        };
+        self.plan
+            .filled
+            .filter(is_needed)
+            .map(|(_, count)| self.arguments.set(count, self.filled.as_ptr() as u64))
+            .is_some()
+    }
+
+    /// Whether it is a query whose answer may be a handle, which then needs a name.
+    #[inline(always)]
+    pub fn asks_for_handle(&self, tracer: &Tracer) -> bool {
+        let Outputs::Answer(key) = self.plan.steps.outputs else { return false };
+        tracer.handle_keys.get(self.arguments.word(key) as u32 as usize).is_none_or(|&is_handle| is_handle)
+    }
+
+    /// Whether the handle that a call has looked up, if any, has a name. It must have succeeded.
+    #[inline(always)]
+    pub fn gave_known_handles(&self, tracer: &Tracer) -> bool {
+        let Outputs::Handle(offset, kind) = self.plan.steps.outputs else { return true };
+        let raw = self.memory(Stage::Succeeded).word(self.arguments.word(offset));
+        raw.is_none_or(|raw| raw == 0 || tracer.handles.find_alive(kind, raw).is_some())
+    }
+
     /// Writes the values of a call that has not returned. Gives their size, and that of the leading ones.
     #[inline(always)]
     pub fn entry(&self, tracer: &'static Tracer, slot: &mut [u8]) -> (usize, usize) {
@@ -241,24 +283,4 @@ pub fn keep_argument(tracer: &Tracer, capture: &Capture, setter: &Setter) -> Opt
 pub fn read_before(arguments: &Arguments, param: &Member) -> Option<(u64, u64)> {
     let (address, size) = (arguments.get(param), param.shape.pointer()?.to.size());
     Some((address, memory::unsigned(&Memory::CHECKED.read(address, size)?, size)))
-}
-
-/// Whether a successful call can hand the program a handle, other than that of an object that it makes.
-pub fn names_handles(api: &Api, function: &Function) -> bool {
-    fn holds_handle(api: &Api, shape: &Shape) -> bool {
-        match shape {
-            Shape::Handle { .. } | Shape::Kernel { .. } | Shape::Choice { .. } => true,
-            Shape::Array { item, .. } => holds_handle(api, item),
-            Shape::Pointer(pointer) => holds_handle(api, &pointer.to),
-            Shape::Struct { id, .. } => {
-                api.structs[usize::from(*id)].members.iter().any(|member| holds_handle(api, &member.shape))
-            }
-            _ => false,
-        }
-    }
-    let made = function.role.as_ref().filter(|role| matches!(role.verb, Verb::Makes(_))).map(|role| role.param);
-    let params = (0..).zip(&function.params).filter(|(at, _)| made != Some(Some(*at)));
-    let pointers = params.filter_map(|(_, param)| param.shape.pointer());
-    let outputs = pointers.filter(|pointer| pointer.flow != Flow::In).map(|pointer| &pointer.to);
-    outputs.chain(function.returns.iter().filter(|_| made != Some(None))).any(|shape| holds_handle(api, shape))
 }

@@ -1,6 +1,6 @@
 //! Short cuts for the commonest kinds of parameter, which save walking their shapes at each call.
 
-use gputrace_api::{Flow, Function, Integer, KindId, Length, Member, Pointer, SetId, Shape};
+use gputrace_api::{Api, Flow, Function, Integer, KindId, Length, Member, Pointer, SetId, Shape, Verb};
 
 pub struct Step {
     pub kind: StepKind,
@@ -65,6 +65,61 @@ impl Query {
 pub struct Steps {
     pub leading: Box<[Step]>,
     pub rest: Box<[Step]>,
+    pub outputs: Outputs,
+}
+
+/// The handles that a successful call can give the program, other than that of an object that it makes.
+#[derive(Clone, Copy)]
+pub enum Outputs {
+    None,
+    /// One, through the parameter at this offset.
+    Handle(u32, KindId),
+    /// In the answer of a query, whose key is at this offset.
+    Answer(u32),
+    Other,
+}
+
+fn holds_handle(api: &Api, shape: &Shape) -> bool {
+    match shape {
+        Shape::Handle { .. } | Shape::Kernel { .. } | Shape::Choice { .. } => true,
+        Shape::Array { item, .. } => holds_handle(api, item),
+        Shape::Pointer(pointer) => holds_handle(api, &pointer.to),
+        Shape::Struct { id, .. } => {
+            api.structs[usize::from(*id)].members.iter().any(|member| holds_handle(api, &member.shape))
+        }
+        _ => false,
+    }
+}
+
+/// For each key of OpenCL's queries, whether the answer may hold a handle.
+pub fn handle_keys(api: &Api) -> Box<[bool]> {
+    let mut keys = vec![false; 1 << 16];
+    for (&key, _) in api.choices.iter().flat_map(|choice| &choice.cases).filter(|(_, shape)| holds_handle(api, shape)) {
+        keys.get_mut(key as usize).into_iter().for_each(|is_handle| *is_handle = true);
+    }
+    keys.into()
+}
+
+impl Outputs {
+    fn new(api: &Api, function: &'static Function) -> Outputs {
+        let made = function.role.as_ref().filter(|role| matches!(role.verb, Verb::Makes(_))).map(|role| role.param);
+        let gives = |(at, param): &(u8, &Member)| {
+            made != Some(Some(*at))
+                && param
+                    .shape
+                    .pointer()
+                    .is_some_and(|pointer| pointer.flow != Flow::In && holds_handle(api, &pointer.to))
+        };
+        let returns = made != Some(None) && function.returns.as_ref().is_some_and(|shape| holds_handle(api, shape));
+        let mut params =
+            (0..).zip(&function.params).filter(gives).map(|(_, param)| (param.offset, kind(function, &param.shape)));
+        match (returns, params.next(), params.next()) {
+            (false, None, _) => Outputs::None,
+            (false, Some((offset, StepKind::Pointer(Target::Handle(kind)))), None) => Outputs::Handle(offset, kind),
+            (false, Some((_, StepKind::Pointer(Target::Answer(query)))), None) => Outputs::Answer(query.key),
+            _ => Outputs::Other,
+        }
+    }
 }
 
 const U32: Integer = Integer { size: 4, signed: false };
@@ -94,13 +149,17 @@ fn kind(function: &Function, shape: &'static Shape) -> StepKind {
 }
 
 impl Steps {
-    pub fn new(function: &'static Function) -> Steps {
+    pub fn new(api: &Api, function: &'static Function) -> Steps {
         let step = |param: &'static Member| Step { kind: kind(function, &param.shape), offset: param.offset, param };
         let params = function.logged_params();
         let is_value =
             |param: &&Member| !matches!(param.shape, Shape::Pointer(_) | Shape::Kernel { launch: Some(_), .. });
         let (leading, rest) = params.split_at(params.iter().take_while(is_value).count());
-        Steps { leading: leading.iter().map(step).collect(), rest: rest.iter().map(step).collect() }
+        Steps {
+            leading: leading.iter().map(step).collect(),
+            rest: rest.iter().map(step).collect(),
+            outputs: Outputs::new(api, function),
+        }
     }
 }
 

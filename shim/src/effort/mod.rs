@@ -3,7 +3,7 @@
 mod copies;
 mod summary;
 
-pub use summary::Profiles;
+pub use summary::{OwnProfile, Profiles};
 
 use crate::capture::Capture;
 use crate::pending::StreamParam;

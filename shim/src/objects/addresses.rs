@@ -29,6 +29,15 @@ struct Span {
     object: Option<(&'static Slot, u64)>,
 }
 
+/// The spans that a thread has met, each with the generation that it is good for.
+pub struct Met([Cell<(u64, Span)>; RECENT]);
+
+impl Met {
+    pub const fn new() -> Met {
+        Met([const { Cell::new((0, Span { start: 0, end: 0, object: None })) }; RECENT])
+    }
+}
+
 #[derive(Default)]
 pub struct Addresses {
     spans: BTreeMap<u64, Span>,
@@ -107,12 +116,9 @@ pub fn find_alive(address: u64) -> Option<Pointer> {
 }
 
 fn look_up(address: u64) -> Option<Pointer> {
-    thread_local! {
-        static MET: [Cell<(u64, Span)>; RECENT] =
-            const { [const { Cell::new((0, Span { start: 0, end: 0, object: None })) }; RECENT] };
-    }
     let generation = GENERATION.load(Acquire);
-    let span = MET.with(|met| {
+    let met = &crate::thread::local().met.0;
+    let span = {
         let [large, small] = [address / LARGE, address >> 9].map(|key| &met[(key % (RECENT as u64 - 1)) as usize]);
         let holds = |&(age, span): &(u64, Span)| age == generation && (span.start..span.end).contains(&address);
         [large.get(), small.get()].into_iter().find(holds).map(|(_, span)| span).unwrap_or_else(|| {
@@ -120,6 +126,6 @@ fn look_up(address: u64) -> Option<Pointer> {
             if span.end - span.start >= LARGE { large } else { small }.set((generation, span));
             span
         })
-    });
+    };
     span.object.map(|(slot, number)| Pointer { slot, number, offset: address - span.start })
 }

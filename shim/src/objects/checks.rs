@@ -46,18 +46,22 @@ impl Thread {
         0
     }
 
+    /// An argument of eight bytes, if it can be read at once. The driver reads one that it has taken at that size before.
+    #[inline(always)]
+    pub(super) fn argument_word(&self, capture: &Capture, setter: &Setter) -> Option<u64> {
+        let word = |offset| capture.arguments.word(offset);
+        self.pages.sure_word(word(setter.value), false).or_else(|| {
+            let values = self.tracer.handles.slot(setter.kind, word(setter.kernel))?.values()?;
+            self.pages.sure_word(word(setter.value), values.has_word(word(setter.index) as u32 as usize))
+        })
+    }
+
     pub(super) fn check_argument(&mut self, capture: &Capture, setter: &Setter) -> Option<()> {
         let (tracer, value) = (self.process.tracer, capture.arguments.word(setter.value));
         if setter.size.is_none() {
             return self.check_address(capture, value, Misuse::Use);
         }
-        // The driver has read this argument before, at this size.
-        let was_set = || {
-            let values = tracer.handles.slot(setter.kind, capture.arguments.word(setter.kernel))?.values()?;
-            values.has_word(capture.arguments.word(setter.index) as u32 as usize).then_some(())
-        };
-        let raw = self.pages.sure_word(value).or_else(|| was_set().and_then(|()| self.pages.wanted_word(value)));
-        let raw = raw.or_else(|| Memory::CHECKED.word(value))?;
+        let raw = self.argument_word(capture, setter).or_else(|| self.pages.word(value))?;
         tracer.handles.slot(tracer.kinds.mem, raw).filter(|slot| slot.life().is_gone())?;
         // A sampler may have its address now, and a number its value.
         let kernel = tracer.handles.slot(setter.kind, capture.arguments.word(setter.kernel))?.kernel()?;
@@ -145,8 +149,9 @@ impl Thread {
         let kernel = &tracer.descriptions[slot.kernel().or_else(|| self.describe_early(capture, slot, raw))? as usize];
         let [params, extra] = [launch.params, launch.extra]
             .map(|at| at.map_or(0, |at| capture.arguments.get(&capture.plan.function.params[usize::from(at)])));
-        let read =
-            |pages: &mut Pages, address| memory.map_or_else(|| pages.sure_word(address), |memory| memory.word(address));
+        let read = |pages: &mut Pages, address| {
+            memory.map_or_else(|| pages.sure_word(address, false), |memory| memory.word(address))
+        };
         let address_of = argument_addresses(params, extra, |address| read(&mut self.pages, address));
         let words = || kernel.description.params.iter().flatten().enumerate().filter(|(_, param)| param.size == 8);
         let value_of = |pages: &mut Pages, (index, param)| {

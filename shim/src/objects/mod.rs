@@ -23,7 +23,7 @@ pub use slot::{ARGUMENT, Object, Slot};
 pub use table::Handles;
 pub use watch::{Kinds, Watch, kind_id};
 
-use crate::capture::{Capture, Stage};
+use crate::capture::{Capture, Setter, Stage};
 use crate::shared::Shared;
 use crate::thread::Thread;
 use devices::{DeviceId, Usage};
@@ -118,6 +118,22 @@ impl Thread {
         } else if watch.has_more {
             begun.strangers |= self.check_more(capture, begun);
         }
+    }
+
+    /// Whether [`Thread::check_objects`] surely has nothing to say or note, of a function with no more to watch.
+    #[inline(always)]
+    pub fn are_objects_fine(&self, capture: &Capture) -> bool {
+        let (handles, word) = (&self.tracer.handles, |offset| capture.arguments.word(offset));
+        let is_fine = |setter: &Setter| match setter.size.map(word) {
+            Some(8) if word(setter.value) != 0 => self
+                .argument_word(capture, setter)
+                .is_some_and(|raw| handles.slot(self.tracer.kinds.mem, raw).is_none_or(|slot| !slot.life().is_gone())),
+            Some(_) => true,
+            None => false,
+        };
+        capture.plan.watch.handles.iter().all(|&(offset, kind)| {
+            word(offset) == 0 || handles.slot(kind, word(offset)).is_some_and(|slot| !slot.life().is_gone())
+        }) && capture.plan.setter.as_ref().is_none_or(is_fine)
     }
 
     pub fn begin_releases(&mut self, capture: &Capture, begun: &mut Begun) {

@@ -48,7 +48,11 @@ impl Route {
     fn new(symbol: Symbol, target: usize) -> Route {
         let tracer = tracer::get();
         Route {
-            entry: if tracer.is_idle() { target } else { arch::traced_entry as *const () as usize },
+            entry: match target {
+                _ if tracer.is_idle() => target,
+                0 => arch::traced_entry as *const () as usize,
+                _ => crate::call::entry_for(symbol.plan(), &tracer.settings) as usize,
+            },
             callers_start: 0,
             callers_len: 0,
             next: ptr::null(),

@@ -8,6 +8,7 @@ use crate::objects::Location;
 use crate::thread::Thread;
 use gputrace_trace::record::work::{Stream, Task};
 use once_cell::race::OnceBool;
+use std::collections::VecDeque;
 
 /// The driver gives milliseconds as a float, which is exact enough only over so long.
 const LONGEST_NS: i64 = 100_000_000;
@@ -54,6 +55,17 @@ impl Thread {
         self.record(timing, 1, capture.code == 0)
     }
 
+    /// While the GPU is at work a query takes microseconds, so few are made. A task that has failed counts too.
+    pub(super) fn count_finished(&mut self, timer: &Timer, tasks: &VecDeque<Marked>) -> usize {
+        let query = function!(self.remembered(timer.driver), "cuEventQuery", (event: u64));
+        let is_over =
+            |count: &usize| query.is_none_or(|query| query(tasks[count - 1].events[1]) != CUDA_ERROR_NOT_READY);
+        std::iter::successors(Some(tasks.len()), |count| Some(count / 2))
+            .take_while(|&count| count > 0)
+            .find(is_over)
+            .unwrap_or(0)
+    }
+
     /// `end` is that of the task before it, and then its own.
     pub(super) fn read_cuda(
         &mut self,
@@ -62,12 +74,7 @@ impl Thread {
         marked: &mut Marked,
         end: &mut Option<(i64, u64)>,
     ) -> Reading {
-        let query = function!(self.remembered(timer.driver), "cuEventQuery", (event: u64));
-        let times = match query.map(|query| query(marked.events[1])) {
-            Some(CUDA_ERROR_NOT_READY) => return Reading::Unfinished,
-            Some(0) => self.measure(timer, reader, marked, end),
-            _ => None,
-        };
+        let times = self.measure(timer, reader, marked, end);
         timer.spare.lock().extend(marked.events.into_iter().filter(|&event| event != 0));
         Reading::Over(times)
     }

@@ -199,7 +199,7 @@ impl Thread {
         }
         self.beside_captures_of(is_cuda.then_some(timer.driver), |thread| {
             for Line { tasks, end } in streams.values_mut() {
-                for _ in 0..tasks.len() {
+                for _ in 0..if is_cuda { thread.count_finished(timer, tasks) } else { tasks.len() } {
                     let reading = match is_cuda {
                         true => thread.read_cuda(timer, &mut reader, &mut tasks[0], end),
                         false => thread.read_opencl(timer, &mut reader.clock, &tasks[0], is_last),

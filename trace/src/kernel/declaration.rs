@@ -32,14 +32,25 @@ pub fn template_arguments(text: &str) -> Vec<&str> {
     outermost(list).nth(1).map_or(Vec::new(), |(end, _)| split_list(&list[1..end]))
 }
 
+/// A short symbol can stand for a name of any length, as its parts refer to earlier ones.
+struct Limited(String);
+
+impl std::fmt::Write for Limited {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        if self.0.len() > 1 << 20 { Err(std::fmt::Error) } else { self.0.write_str(text) }
+    }
+}
+
 /// The function's name, and its parameters' types.
 pub fn demangle(symbol: &str) -> Option<(String, Vec<String>)> {
     // Without this, a kernel called `f` would be taken for the type `float`.
     symbol.strip_prefix("_Z")?;
     let parsed = Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(RECURSION_LIMIT)).ok()?;
-    let text =
-        parsed.demangle_with_options(&DemangleOptions::new().no_return_type().recursion_limit(RECURSION_LIMIT)).ok()?;
-    let (mut depth, text) = (0, text.trim_end_matches(['&', ' ']).trim_end_matches(" const"));
+    let mut text = Limited(String::new());
+    parsed
+        .structured_demangle(&mut text, &DemangleOptions::new().no_return_type().recursion_limit(RECURSION_LIMIT))
+        .ok()?;
+    let (mut depth, text) = (0, text.0.trim_end_matches(['&', ' ']).trim_end_matches(" const"));
     let opens_list = |c| {
         depth += i32::from(c == ')') - i32::from(c == '(');
         depth == 0

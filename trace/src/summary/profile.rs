@@ -51,6 +51,8 @@ pub struct Builds {
     pub times: Histogram,
 }
 
+/// The function, the sources, the options and the place.
+pub type BuildKey<Place> = (String, Vec<BlobId>, String, Place);
 pub type WaitKey = (FunctionId, Block, Option<StackId>);
 
 #[derive(Default)]
@@ -61,7 +63,7 @@ pub struct Profile {
     pub(super) launches: FxHashMap<Result<KernelId, FunctionId>, Launches>,
     pub(super) copies: [Copies; Route::ALL.len()],
     pub(super) waits: FxHashMap<WaitKey, Waits>,
-    pub(super) builds: FxHashMap<(String, Vec<BlobId>, String, Option<StackId>), Builds>,
+    pub(super) builds: FxHashMap<BuildKey<Option<StackId>>, Builds>,
     pub(super) ranges: FxHashMap<String, Histogram>,
     /// By thread, if its last work was a copy that should not have blocked: that one's start and duration.
     stalls: FxHashMap<u32, (WaitKey, u64, u64)>,
@@ -85,16 +87,21 @@ impl Profile {
         Ok(None)
     }
 
+    #[inline]
+    pub fn add_duration(&mut self, function: FunctionId, duration_ns: u64) {
+        if usize::from(function) >= self.calls.len() {
+            self.calls.resize(usize::from(function) + 1, Calls::default());
+        }
+        self.calls[usize::from(function)].times.add(duration_ns);
+    }
+
     /// One that has not returned is not counted.
     #[inline]
     pub fn add_call(&mut self, entry: &Entry, call: &Call) {
-        let (Some((outcome, duration_ns)), at) = (call.end, usize::from(call.function)) else { return };
-        if at >= self.calls.len() {
-            self.calls.resize(at + 1, Calls::default());
-        }
-        let calls = &mut self.calls[at];
-        calls.times.add(duration_ns);
+        let Some((outcome, duration_ns)) = call.end else { return };
+        self.add_duration(call.function, duration_ns);
         if outcome.code != 0 {
+            let calls = &mut self.calls[usize::from(call.function)];
             *if outcome.routine { &mut calls.routine } else { &mut calls.errors } += 1;
         }
         if let Some(work) = &call.work {

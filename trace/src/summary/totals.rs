@@ -1,10 +1,9 @@
 //! Merges profiles by the names behind their numbers, which differ from process to process.
 
 use super::histogram::Histogram;
-use super::profile::{self, Calls, Copies, Launches, Profile};
+use super::profile::{self, BuildKey, Calls, Copies, Launches, Profile};
 use super::{BuildRow, CallRow, CopyRow, KernelRow, RangeRow, Summary, WaitRow, slow};
 use crate::record::work::{Block, Route, Task};
-use crate::recording::BlobId;
 use crate::render::{Store, task_name};
 use crate::stack::{Frame, Stack, StackId};
 use gputrace_api::{Dictionary, FunctionId};
@@ -29,7 +28,7 @@ pub struct Totals {
     copies: [Copies; Route::ALL.len()],
     waits: BTreeMap<(String, u8, Position), (WaitRow, Histogram)>,
     /// Each with the last process that had any.
-    builds: BTreeMap<(String, Vec<BlobId>, String, Position), (BuildRow, Histogram, Option<usize>)>,
+    builds: BTreeMap<BuildKey<Position>, (BuildRow, Histogram, Option<usize>)>,
     ranges: FxHashMap<String, Histogram>,
 }
 
