@@ -38,6 +38,14 @@ pub struct FunctionNames {
 }
 
 impl Dictionary {
+    /// Whether all its names can be printed as they are. One from a recording could be forged.
+    pub fn is_plain(&self) -> bool {
+        let functions = self.functions.iter().flat_map(|function| function.params.iter().chain([&function.name]));
+        let constants = self.sets.iter().flat_map(|set| &set.constants).map(|constant| &constant.1);
+        let mut names = functions.chain(constants).chain(self.structs.iter().flatten()).chain(&self.kinds);
+        names.all(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))
+    }
+
     /// Its number, if it has no name.
     pub fn status_name(&self, function: &FunctionNames, code: i32) -> Cow<'_, str> {
         let name = self.sets.get(usize::from(function.status)).and_then(|statuses| statuses.name(code.into()));
@@ -60,9 +68,14 @@ pub struct ConstantSet {
 }
 
 impl ConstantSet {
+    #[inline]
     pub fn name(&self, value: i64) -> Option<&str> {
-        let at = self.constants.binary_search_by_key(&value, |constant| constant.0).ok()?;
-        Some(&self.constants[at].1)
+        // Most count up from their first or down from their last.
+        let (first, last) = (self.constants.first()?.0, self.constants.last()?.0);
+        let guess = |at: i64| self.constants.get(at as usize).filter(|constant| constant.0 == value);
+        let search = || self.constants.get(self.constants.binary_search_by_key(&value, |constant| constant.0).ok()?);
+        let from_last = || guess(value.wrapping_sub(last).wrapping_add(self.constants.len() as i64 - 1));
+        Some(&guess(value.wrapping_sub(first)).or_else(from_last).or_else(search)?.1)
     }
 }
 

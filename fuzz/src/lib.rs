@@ -70,7 +70,7 @@ fn recording(mut bytes: &[u8]) {
         let _ = profile.add(entry);
         for log in &logs {
             let mut lines = Vec::new();
-            let _ = log.render(entry, process, &mut lines);
+            let _ = log.render(entry, process, &mut Default::default(), &mut lines);
             assert!(!lines.contains(&0x1b), "an escape code has got through");
         }
         Ok(())

@@ -9,7 +9,7 @@ use gputrace_trace::event::Event;
 use gputrace_trace::options::{Settings, Topic};
 use gputrace_trace::record::{Body, Entry};
 use gputrace_trace::recording::{Process, Recording};
-use gputrace_trace::render::Log;
+use gputrace_trace::render::{Log, Memo};
 use gputrace_trace::summary::{Profile, Totals};
 use std::io::Write;
 use std::path::Path;
@@ -25,9 +25,9 @@ pub fn show(matches: &ArgMatches) -> Result<()> {
         recording.dictionaries.iter().map(|(_, names)| Log::new(&settings, names, stdout.is_terminal())),
     );
 
-    let (mut lines, mut damaged) = (Vec::new(), 0u64);
+    let (mut lines, mut damaged, mut memo) = (Vec::new(), 0u64, Memo::new());
     let mut print = |process: &Process, entry: &Entry| {
-        damaged += u64::from(logs[process.dictionary].render(entry, process, &mut lines).is_err());
+        damaged += u64::from(logs[process.dictionary].render(entry, process, &mut memo, &mut lines).is_err());
         if lines.len() >= BATCH {
             stdout.write_all(&lines).context("cannot write the log")?;
             lines.clear();

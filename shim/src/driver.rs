@@ -1,6 +1,7 @@
 //! A real library, for queries of gputrace's own. They are made under the thread's guard, so they
 //! are not traced.
 
+use crate::room::with_room;
 use crate::route::object::{self, Object};
 use crate::route::symbols::Symbol;
 use crate::route::{linker, scope, thunks};
@@ -110,17 +111,29 @@ pub struct Finds {
     unloads: u64,
     /// By the driver and the address of the name.
     found: FxHashMap<(usize, usize), Option<usize>>,
+    last: ((usize, usize), Option<usize>),
 }
 
 pub struct Remembered<'a>(pub Driver, pub &'a mut Finds);
 
 impl Remembered<'_> {
+    #[inline(always)]
     pub fn find(self, name: &'static str) -> Option<usize> {
+        match self.1.last {
+            (key, found) if key == (self.0.0, name.as_ptr().addr()) && self.1.unloads == linker::unloads() => found,
+            _ => self.find_anew(name),
+        }
+    }
+
+    #[inline(never)]
+    fn find_anew(self, name: &'static str) -> Option<usize> {
         let (Remembered(driver, finds), unloads) = (self, linker::unloads());
         if std::mem::replace(&mut finds.unloads, unloads) != unloads {
             finds.found.clear();
         }
-        *finds.found.entry((driver.0, name.as_ptr().addr())).or_insert_with(|| driver.find(name))
+        let key = (driver.0, name.as_ptr().addr());
+        finds.last = (key, *finds.found.entry(key).or_insert_with(|| with_room(|| driver.find(name))));
+        finds.last.1
     }
 }
 

@@ -23,19 +23,13 @@ impl Guard {
     /// GPU calls that `work` makes go to the driver untraced.
     #[inline(always)]
     pub fn enter<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
-        if self.inside.get() | IS_OFF.load(Relaxed) { None } else { self.always(work) }
+        self.enter_with(true, work)
     }
 
-    /// The same, for work that leaves `errno` alone.
+    /// Unless it `keeps_errno`, `work` must leave that alone.
     #[inline(always)]
-    pub fn enter_briefly<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
-        if self.inside.get() | IS_OFF.load(Relaxed) {
-            return None;
-        }
-        self.inside.set(true);
-        let result = panic::catch_unwind(AssertUnwindSafe(work)).ok();
-        self.inside.set(false);
-        result
+    pub fn enter_with<T>(&self, keeps_errno: bool, work: impl FnOnce() -> T) -> Option<T> {
+        if self.inside.get() || IS_OFF.load(Relaxed) { None } else { self.run(keeps_errno, work) }
     }
 
     pub fn is_held(&self) -> bool {
@@ -51,16 +45,28 @@ impl Guard {
     /// Runs `work` even then: for what the program cannot go on without.
     #[inline(always)]
     pub fn always<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        self.run(true, work)
+    }
+
+    #[inline(always)]
+    fn run<T>(&self, keeps_errno: bool, work: impl FnOnce() -> T) -> Option<T> {
         let was_inside = self.inside.replace(true);
-        if self.errno.get().is_null() {
+        if keeps_errno && self.errno.get().is_null() {
             // SAFETY: it has no preconditions.
             self.errno.set(unsafe { libc::__errno_location() });
         }
         // SAFETY: a thread's `errno` lasts as long as the thread.
-        let errno = unsafe { &*self.errno.get().cast::<Cell<c_int>>() };
-        let saved = errno.get();
-        let result = panic::catch_unwind(AssertUnwindSafe(work)).ok();
-        errno.set(saved);
+        let errno = keeps_errno.then(|| unsafe { &*self.errno.get().cast::<Cell<c_int>>() });
+        let saved = errno.map(|errno| (errno, errno.get()));
+        let work = AssertUnwindSafe(work);
+        let result = panic::catch_unwind(
+            #[inline(always)]
+            || ({ work }.0)(),
+        )
+        .ok();
+        if let Some((errno, value)) = saved {
+            errno.set(value);
+        }
         self.inside.set(was_inside);
         result
     }

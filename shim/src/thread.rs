@@ -22,7 +22,7 @@ use gputrace_trace::kernel::{Kernel, KernelId};
 use gputrace_trace::options::{Settings, Topic};
 use gputrace_trace::record::{Body, Cursor, Entry, Note, Ticks};
 use gputrace_trace::recording::BlobId;
-use gputrace_trace::render::Store;
+use gputrace_trace::render::{Memo, Store};
 use gputrace_trace::stack::{ItemId, Module, Node, Stacks, Symbol};
 use once_cell::race::OnceNonZeroUsize;
 use std::borrow::Cow;
@@ -81,18 +81,19 @@ impl Local {
         })
     }
 
-    /// The same, unless the thread is in a call, or there is more to do first. Unless it is `CAREFUL`,
+    /// The same, unless the thread is in a call, or there is more to do first. Unless it `is_careful`,
     /// `work` must leave `errno` alone.
     #[inline(always)]
-    pub fn with_ready_thread<const CAREFUL: bool, T>(&self, work: impl FnOnce(&mut Thread) -> Option<T>) -> Option<T> {
-        let ready = || {
-            // SAFETY: as above.
-            work(
-                unsafe { self.thread.get().as_mut() }
-                    .filter(|thread| thread.is_current() && self.enclosing.is_empty())?,
-            )
-        };
-        if CAREFUL { self.guard.enter(ready)? } else { self.guard.enter_briefly(ready)? }
+    pub fn with_ready_thread<T>(&self, is_careful: bool, work: impl FnOnce(&mut Thread) -> Option<T>) -> Option<T> {
+        self.guard.enter_with(
+            is_careful,
+            #[inline(always)]
+            || {
+                // SAFETY: as above.
+                let thread = unsafe { self.thread.get().as_mut() }?;
+                if thread.is_current() && self.enclosing.is_empty() { work(thread) } else { None }
+            },
+        )?
     }
 
     #[cold]
@@ -110,6 +111,11 @@ impl Local {
         (thread.pages, thread.ranges, thread.recent) = Default::default();
         thread.anchor(arch::ticks());
         process.announce(thread);
+        if matches!(process.recorder(), Some(Ok(recorder)) if recorder.segments.is_overfull()) {
+            thread.notice(
+                "--keep is too small for so many threads, at 128 KiB each, so the recording grows past it".into(),
+            );
+        }
         thread.report_lane_failure();
         thread
     }
@@ -168,6 +174,7 @@ pub struct Thread {
 pub struct Printer {
     process: &'static Process,
     lines: Vec<u8>,
+    memo: Memo,
 }
 
 /// Content that an event refers to by its id.
@@ -176,7 +183,8 @@ pub type Blob<'a> = (BlobId, &'a [u8]);
 impl Thread {
     fn new(process: &'static Process) -> Thread {
         let lane = Lane::new(process);
-        let printer = Printer { process, lines: Vec::new() };
+        let memo = if process.tracer.settings.topics().has(Topic::Calls) { Memo::new() } else { Memo::default() };
+        let printer = Printer { process, lines: Vec::new(), memo };
         let (tracker, walker, pages, ranges, finds, launcher, recent, refused_image) = Default::default();
         Thread {
             process,
@@ -296,6 +304,7 @@ impl Thread {
                 (*others, lane.is_lasting) = (*others + u32::from(!is_unique), true);
                 lane.anchor(self.lane.cursor.anchor);
                 lane.event(now, json);
+                self.lane.failure = self.lane.failure.take().or(lane.failure.take());
                 return lane.cursor;
             }
         }
@@ -347,7 +356,7 @@ impl Printer {
             process
                 .tracer
                 .log
-                .render(entry, &Live { process, blobs }, &mut self.lines)
+                .render(entry, &Live { process, blobs }, &mut self.memo, &mut self.lines)
                 .expect("gputrace wrote the record");
             if !self.lines.is_empty() {
                 process.output.write(&self.lines, is_failure);

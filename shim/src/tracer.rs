@@ -79,6 +79,8 @@ pub struct Plan {
     /// There is more to do before it, and after it, than its record.
     pub is_prepared: bool,
     pub is_eventful: bool,
+    /// An option or a hook adds to what is always done at its calls.
+    pub has_extras: bool,
     /// `--check` applies to it.
     pub is_checked: bool,
     pub is_query: bool,
@@ -161,6 +163,12 @@ impl Tracer {
                 shows_arguments: is_captured || settings.hang.is_some() || (settings.run.is_some() && may_block),
                 is_prepared,
                 is_eventful: is_prepared || takes_stack || hook.is_some() || function.role.is_some(),
+                has_extras: is_checked
+                    || is_timed
+                    || takes_stack
+                    || hook.is_some()
+                    || faults.may_inject()
+                    || settings.hang.is_some(),
                 is_checked,
                 is_query: names.has_class("query"),
                 takes_stack,

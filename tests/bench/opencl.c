@@ -32,7 +32,7 @@ static void *work(void *result) {
     if (IS("deep")) TIME(count, allocate_below(50))
     if (IS("build")) TIME(count, OK(clReleaseProgram(build(source))))
     /* Of each hundred calls, one is a launch; and of each thousand, one a wait, one a copy and two for a buffer. */
-    if (IS("mix")) TIME(count, OK(i % 100 == 99 ? clEnqueueNDRangeKernel(queue, kernel, 1, NULL, (size_t[]){1}, NULL, 0, NULL, NULL)
+    if (IS("mix")) TIME(count, value++; OK(i % 100 == 99 ? clEnqueueNDRangeKernel(queue, kernel, 1, NULL, (size_t[]){1}, NULL, 0, NULL, NULL)
                                   : i % 1000 == 1 ? clFinish(queue)
                                   : i % 1000 == 2 ? clEnqueueReadBuffer(queue, out, CL_TRUE, 0, 4, &error, 0, NULL, NULL)
                                   : i % 1000 == 3 ? (i++, clReleaseMemObject(clCreateBuffer(context, 0, 4096, NULL, NULL)))

@@ -54,7 +54,7 @@ static void dangling(void) {
     OK(cuModuleLoadData(&module, ".version 8.0\n.entry k(.param .u64 p) {}") || cuModuleGetFunction(&function, module, "k"));
     OK(cuMemAlloc(&freed, 64) || cuMemFree(freed));
     for (int is_unmapped = 0; is_unmapped < 2; is_unmapped++) {
-        void **page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        void **page = is_unmapped ? mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : valloc(3 * 4096);
         page[0] = clCreateBuffer(context, 0, 4, NULL, NULL), page[2] = page + 3;
         OK(clSetKernelArg(kernel, 0, 8, page) || clEnqueueMarker(queue, (cl_event *)page + 1) || clWaitForEvents(1, (cl_event *)page + 1));
         OK(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, NULL, page + 2, NULL));

@@ -293,3 +293,33 @@ fn a_setgid_program_ignores_the_settings() {
     }
     assert!(run().stderr.is_empty() && !sandbox.path("rec").exists());
 }
+
+#[test]
+fn a_lost_head_or_manifest_costs_only_itself_and_is_told_of() {
+    let sandbox = Sandbox::with_fake_cuda("lives");
+    sandbox.gputrace("run --record rec -- ./app count 20000").ok();
+    for damage in ["echo other >$(echo rec/*/lane-0)", "rm rec/*/lane-0"] {
+        let shown = sandbox.shell(&format!("{damage}; \"$GPUTRACE\" show rec")).ok();
+        assert!(shown.stdout.lines().count() > 10_000 && shown.stderr.contains("lane-0"), "{}", shown.stderr);
+    }
+    sandbox.shell("rm rec/*/process.json; \"$GPUTRACE\" run --record rec -- ./app count 1").ok();
+    assert!(sandbox.gputrace("show rec").ok().stderr.contains("process.json"));
+}
+
+#[test]
+fn runs_at_the_same_time_are_told_apart() {
+    let sandbox = hardships();
+    let outer =
+        "./app steps; env -u LD_PRELOAD -u GPU_TRACE_RUN \"$GPUTRACE\" run --record rec -- ./app steps; ./app steps";
+    sandbox.shell(&format!("\"$GPUTRACE\" run --record rec -- sh -c '{outer}'")).ok();
+    assert!(sandbox.gputrace("report rec").ok().stdout.contains("holds 2 runs"));
+}
+
+#[test]
+fn keep_loses_nothing_to_a_limit_on_files_and_tells_of_too_many_threads() {
+    let sandbox = Sandbox::with_fake_cuda("lives");
+    sandbox.shell("ulimit -f 1000; \"$GPUTRACE\" run --record rec --keep 100M -- ./app count 200000").ok();
+    assert_eq!(sandbox.report("rec")["calls"][0]["count"], 200_000);
+    let ran = hardships().gputrace("run --record rec --keep 1M -- ./app threads").ok();
+    assert_eq!(ran.stderr.matches("--keep is too small").count(), 1, "{}", ran.stderr);
+}

@@ -232,3 +232,15 @@ fn piglit_on_pocl() {
 fn piglit_on_rusticl() {
     piglit_gives_the_same_results("rusticl");
 }
+
+#[test]
+fn an_ordinary_call_allocates_nothing() {
+    let sandbox = Sandbox::with_both("allocations");
+    let rounds =
+        |options| sandbox.gputrace(&format!("run {options} -- ./app")).ok().stdout.trim().parse::<u32>().unwrap();
+    // The first calls do, and a thread opens its file once in a thousand rounds.
+    for (options, most) in [("-t errors", 2), ("-o /dev/null", 20), ("-t summary", 100), ("--record rec", 200)] {
+        assert!(rounds(options) <= most, "{options}: {}", rounds(options));
+    }
+    assert!(rounds("--stacks cuLaunchKernel --format json -o /dev/null") > 1000, "allocations are not seen");
+}

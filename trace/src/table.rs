@@ -22,3 +22,8 @@ pub fn dictionary() -> &'static Dictionary {
     let bytes = include_bytes!(concat!(env!("OUT_DIR"), "/dictionary.bin"));
     DICTIONARY.get_or_init(|| postcard::from_bytes(bytes).expect("the build script wrote it"))
 }
+
+#[test]
+fn a_later_build_accepts_this_ones_dictionary() {
+    assert!(dictionary().is_plain());
+}

@@ -7,10 +7,12 @@ use gputrace_trace::event::Event;
 use gputrace_trace::options::{Format, Settings};
 use gputrace_trace::record::{Body, Entry};
 use gputrace_trace::recording::{Process, Recording};
-use gputrace_trace::render::{Log, Store};
+use gputrace_trace::render::{Log, Memo, Store};
+use rustc_hash::FxHashMap;
 use serde_json::Value;
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
+use std::sync::Arc;
 
 /// Besides the queries. How often these are called depends on timing, or on which thread came first.
 const NOISE: [&str; 5] = ["cuEventQuery", "cuStreamQuery", "cuGetProcAddress", "cuCtxSetCurrent", "clFlush"];
@@ -18,9 +20,11 @@ const NOISE: [&str; 5] = ["cuEventQuery", "cuStreamQuery", "cuGetProcAddress", "
 const UNSTABLE: [&str; 10] =
     ["pid", "tid", "time_ns", "duration_ns", "stack", "site", "strings", "lengths", "src", "pointers"];
 
+const MOST_SETTLED: usize = 4096;
+
 pub enum What {
     /// As JSON.
-    Call(String),
+    Call(Arc<str>),
     Source(Vec<u8>),
     Outputs(Vec<Output>),
 }
@@ -43,9 +47,15 @@ fn is_step(recording: &Recording, process: &Process, entry: &Entry) -> bool {
     call.end.is_none_or(|(outcome, _)| if outcome.code == 0 { !is_noise } else { !outcome.routine })
 }
 
+type Key = (u16, Option<(i32, bool)>, Vec<u8>);
+
 /// Numbers objects in the order in which one thread meets them, as the others may make theirs at any time.
 #[derive(Default)]
-struct Names(HashMap<String, usize>);
+struct Names {
+    numbers: HashMap<String, usize>,
+    /// What has been made of recent calls, by their function, status and values.
+    settled: FxHashMap<Key, Arc<str>>,
+}
 
 impl Names {
     /// `keeps_hex` says that a hex number here is a value rather than an address.
@@ -61,8 +71,8 @@ impl Names {
             Value::String(text) => {
                 let (name, offset) = text.split_once('+').unwrap_or((text, ""));
                 if let Some((kind, _)) = name.split_once('#').filter(|(_, number)| number.parse::<u64>().is_ok()) {
-                    let next = self.0.len();
-                    *text = format!("{kind}#{}+{offset}", self.0.entry(name.into()).or_insert(next));
+                    let next = self.numbers.len();
+                    *text = format!("{kind}#{}+{offset}", self.numbers.entry(name.into()).or_insert(next));
                 }
             }
             _ => {}
@@ -86,21 +96,28 @@ pub fn for_each(path: &Path, mut visit: impl FnMut(Step) -> Result<()>) -> Resul
         let settings = Settings::default().with_format(format);
         Vec::from_iter(recording.dictionaries.iter().map(|(_, names)| Log::new(&settings, names, false)))
     });
+    let mut memo = Memo::new();
     let notes = recording.for_each(|process, entry| {
         let Some((thread, names)) = threads.get_mut(&key(process, entry)) else { return Ok(()) };
-        let render = |logs: &[Log]| {
+        let render = |logs: &[Log], memo: &mut Memo| {
             let mut lines = Vec::new();
-            logs[process.dictionary].render(entry, process, &mut lines).ok().map(|()| lines)
+            logs[process.dictionary].render(entry, process, memo, &mut lines).ok().map(|()| lines)
         };
         let functions = &recording.dictionaries[process.dictionary].1.functions;
         let function = if let Body::Call(call) = entry.body { functions.get(usize::from(call.function)) } else { None };
         let is_launch = function.is_some_and(|function| function.has_class("launch"));
         let what = match entry.body {
-            Body::Call(_) if is_step(&recording, process, entry) => {
-                let mut call: Value =
-                    render(&jsons).and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
-                names.settle(&mut call, false);
-                What::Call(call.to_string())
+            Body::Call(call) if is_step(&recording, process, entry) => {
+                let key = (call.function, call.end.map(|(end, _)| (end.code, end.injected)), call.values.to_vec());
+                if names.settled.len() >= MOST_SETTLED {
+                    names.settled.clear();
+                }
+                What::Call(names.settled.get(&key).cloned().unwrap_or_else(|| {
+                    let json = render(&jsons, &mut Memo::default());
+                    let mut call: Value = json.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+                    names.settle(&mut call, false);
+                    names.settled.entry(key).or_insert(call.to_string().into()).clone()
+                }))
             }
             Body::Event(json) => match serde_json::from_slice(json) {
                 Ok(Event::Source(source)) => {
@@ -117,7 +134,7 @@ pub fn for_each(path: &Path, mut visit: impl FnMut(Step) -> Result<()>) -> Resul
             },
             _ => return Ok(()),
         };
-        let lines = render(&texts).unwrap_or("(a damaged record)".into());
+        let lines = render(&texts, &mut memo).unwrap_or("(a damaged record)".into());
         let line = String::from_utf8_lossy(&lines).lines().next().unwrap_or_default().into();
         visit(Step { thread: *thread, is_launch, what, line })
     })?;

@@ -1,4 +1,4 @@
-//! Writes a Parquet file row by row, with one group of rows in memory.
+//! Writes a Parquet file row by row, while another thread encodes the group of rows before.
 
 use crate::output::Output;
 use anyhow::{Context, Result};
@@ -9,9 +9,11 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 use std::path::Path;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::thread::JoinHandle;
 
-const GROUP_ROWS: usize = 1 << 16;
-const GROUP_BYTES: usize = 16 << 20;
+const GROUP_ROWS: usize = 1 << 17;
+const GROUP_BYTES: usize = 12 << 20;
 
 #[derive(Clone, Copy)]
 pub enum Cell<'a> {
@@ -29,8 +31,11 @@ struct Column {
     text: Vec<u8>,
 }
 
+type Writer = SerializedFileWriter<Output>;
+
 pub struct Table {
-    writer: SerializedFileWriter<Output>,
+    groups: SyncSender<Vec<Column>>,
+    encoder: Option<JoinHandle<Result<Writer>>>,
     columns: Vec<Column>,
     bytes: usize,
 }
@@ -58,9 +63,16 @@ impl Table {
                 _ => properties.set_column_statistics_enabled(name.into(), EnabledStatistics::None),
             };
         }
-        let writer =
+        let mut writer =
             SerializedFileWriter::new(Output::create(path, "PAR1")?, schema.into(), properties.build().into())?;
-        Ok(Table { writer, columns: columns.iter().map(|_| Column::default()).collect(), bytes: 0 })
+        let (groups, received) = sync_channel(0);
+        let encode = move || received.iter().try_for_each(|group| write_group(&mut writer, group)).map(|()| writer);
+        Ok(Table {
+            groups,
+            encoder: Some(std::thread::spawn(encode)),
+            columns: columns.iter().map(|_| Column::default()).collect(),
+            bytes: 0,
+        })
     }
 
     /// The row is `first` and then `rest`.
@@ -83,37 +95,56 @@ impl Table {
     }
 
     fn flush(&mut self) -> Result<()> {
-        let mut group = self.writer.next_row_group()?;
-        for column in &mut self.columns {
-            let (mut writer, levels) = (group.next_column()?.context("a column is missing")?, Some(&column.levels[..]));
-            match writer.untyped() {
-                ColumnWriter::Int64ColumnWriter(out) => out.write_batch(&column.numbers, levels, None)?,
-                ColumnWriter::BoolColumnWriter(out) => {
-                    out.write_batch(&Vec::from_iter(column.numbers.iter().map(|&flag| flag != 0)), levels, None)?
-                }
-                ColumnWriter::ByteArrayColumnWriter(out) => {
-                    let (all, mut start) = (ByteArray::from(column.text.clone()), 0);
-                    let mut part = |&end: &i64| {
-                        let start = std::mem::replace(&mut start, end as usize);
-                        all.slice(start, end as usize - start)
-                    };
-                    out.write_batch(&Vec::from_iter(column.numbers.iter().map(&mut part)), levels, None)?
-                }
-                _ => unreachable!("there are three kinds of column"),
-            };
-            writer.close()?;
-            column.levels.clear();
-            column.numbers.clear();
-            column.text.clear();
-        }
+        let like = |old: &Column| Column {
+            levels: Vec::with_capacity(old.levels.len()),
+            numbers: Vec::with_capacity(old.numbers.capacity()),
+            text: Vec::with_capacity(old.text.capacity()),
+        };
+        let next = self.columns.iter().map(like).collect();
         self.bytes = 0;
-        Ok(group.close().map(drop)?)
+        self.groups.send(std::mem::replace(&mut self.columns, next)).or_else(|_| self.end().map(drop))
+    }
+
+    fn end(&mut self) -> Result<Writer> {
+        self.groups = sync_channel(0).0;
+        self.encoder.take().context("the table has ended")?.join().expect("the encoder does not panic")
     }
 
     pub fn finish(mut self) -> Result<()> {
         if !self.columns[0].levels.is_empty() {
             self.flush()?;
         }
-        self.writer.into_inner()?.finish()
+        self.end()?.into_inner()?.finish()
     }
+}
+
+/// So that a draft is removed before the process ends.
+impl Drop for Table {
+    fn drop(&mut self) {
+        let _ = self.end();
+    }
+}
+
+fn write_group(file: &mut Writer, columns: Vec<Column>) -> Result<()> {
+    let mut group = file.next_row_group()?;
+    for Column { levels, numbers, text } in columns {
+        let (mut writer, levels) = (group.next_column()?.context("a column is missing")?, Some(&levels[..]));
+        match writer.untyped() {
+            ColumnWriter::Int64ColumnWriter(out) => out.write_batch(&numbers, levels, None)?,
+            ColumnWriter::BoolColumnWriter(out) => {
+                out.write_batch(&Vec::from_iter(numbers.iter().map(|&flag| flag != 0)), levels, None)?
+            }
+            ColumnWriter::ByteArrayColumnWriter(out) => {
+                let (all, mut start) = (ByteArray::from(text), 0);
+                let mut part = |&end: &i64| {
+                    let start = std::mem::replace(&mut start, end as usize);
+                    all.slice(start, end as usize - start)
+                };
+                out.write_batch(&Vec::from_iter(numbers.iter().map(&mut part)), levels, None)?
+            }
+            _ => unreachable!("there are three kinds of column"),
+        };
+        writer.close()?;
+    }
+    Ok(group.close().map(drop)?)
 }

@@ -11,7 +11,7 @@ use gputrace_trace::record::wire::Damaged;
 use gputrace_trace::record::work::{Span, Task};
 use gputrace_trace::record::{Body, Entry};
 use gputrace_trace::recording::{Process, Recording};
-use gputrace_trace::render::{Log, stream_name, task_name};
+use gputrace_trace::render::{Log, Memo, stream_name, task_name};
 use gputrace_trace::stack::{Stack, StackId};
 use std::collections::HashMap;
 use std::path::Path;
@@ -68,6 +68,7 @@ fn add_process(
     let [calls, device, memory, events, processes] = tables else { unreachable!("there is one for each of TABLES") };
     let (info, dictionary, ending) = (&process.manifest.process, recording.dictionary_of(process), process.ending());
     let (log, mut json, mut sites) = (Log::new(settings, dictionary, false), Vec::new(), HashMap::new());
+    let mut memo = Memo::new();
     let (number, unix_ns) = (
         |number: u32| Number(Some(number.into())),
         |time_ns: u64| Number(Some(process.start_unix_ns.saturating_add(time_ns))),
@@ -92,7 +93,7 @@ fn add_process(
         json.clear();
         match entry.body {
             Body::Call(call) if log.prints_calls_of(call.function) => {
-                log.bare_call(entry, &call, process, &mut json)?;
+                log.bare_call(entry, &call, process, &mut memo, &mut json)?;
                 let (names, work, outcome) =
                     (name_of(call.function)?, call.work.unwrap_or_default(), call.end.map(|end| end.0));
                 let (result, (kernel, [route, bytes])) = (
@@ -154,7 +155,7 @@ fn add_process(
                 )
             }
             Body::Event(_) => {
-                log.render(entry, process, &mut json)?;
+                log.render(entry, process, &mut memo, &mut json)?;
                 // Each line starts with `{"type":"`.
                 let Some(kind) = json.split(|&byte| byte == b'"').nth(3) else { return Ok(()) };
                 events.add(&first, &[Text(Some(kind)), Text(Some(json.trim_ascii_end()))])

@@ -12,7 +12,7 @@ use gputrace_trace::record::wire::Damaged;
 use gputrace_trace::record::work::{Span, Stream, Task};
 use gputrace_trace::record::{Body, Call, Entry};
 use gputrace_trace::recording::{Process, Recording};
-use gputrace_trace::render::{Log, stream_name, task_name};
+use gputrace_trace::render::{Log, Memo, stream_name, task_name};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::hash::BuildHasher;
 use std::io::Write;
@@ -53,6 +53,7 @@ struct Writer<'a> {
     ranges: FxHashMap<u32, Vec<(u64, Option<String>)>>,
     counters: FxHashMap<Vec<u8>, u64>,
     text: Vec<u8>,
+    memo: Memo,
 }
 
 pub fn export(recording: &Recording, settings: &Settings, path: &Path, reader: &mut Reader) -> Result<()> {
@@ -87,6 +88,7 @@ pub fn export(recording: &Recording, settings: &Settings, path: &Path, reader: &
             ranges,
             counters,
             text,
+            memo: Memo::new(),
         };
         reader.for_each(process, |entry| writer.add(entry))?;
     }
@@ -95,6 +97,7 @@ pub fn export(recording: &Recording, settings: &Settings, path: &Path, reader: &
 }
 
 impl Trace {
+    #[inline]
     fn put(&mut self, packet: &mut TracePacket) {
         packet.trusted_packet_sequence_id = 1;
         prost::encoding::message::encode(PACKET_FIELD, packet, &mut self.bytes);
@@ -114,6 +117,7 @@ impl Trace {
     }
 
     /// Gives back the text of its annotation, to be used again.
+    #[inline]
     fn event(&mut self, time_ns: u64, kind: u32, track_uuid: u64, event: TrackEvent) -> Option<Vec<u8>> {
         let (timestamp, track_event) = (Some(time_ns), Some(TrackEvent { r#type: kind, track_uuid, ..event }));
         let sequence_flags = if kind == SLICE_END { 0 } else { NEEDS_INCREMENTAL_STATE };
@@ -175,7 +179,7 @@ impl Writer<'_> {
     fn call(&mut self, entry: &Entry, call: &Call) -> Result<(), Damaged> {
         let (name_iid, mut text) = (self.name(Task::Nothing, call.function), std::mem::take(&mut self.text));
         text.clear();
-        self.log.bare_call(entry, call, self.process, &mut text)?;
+        self.log.bare_call(entry, call, self.process, &mut self.memo, &mut text)?;
         let (track, last_start_ns, last_end_ns) = *self.thread(entry);
         // The clock's corrections can put a call a moment before the end of the last, which would nest them.
         let start_ns = if entry.time_ns > last_start_ns { entry.time_ns.max(last_end_ns) } else { entry.time_ns };
@@ -269,7 +273,7 @@ impl Writer<'_> {
             _ => return Ok(()),
         };
         let (track, mut string_value) = (self.thread(entry).0, Vec::new());
-        self.log.render(entry, self.process, &mut string_value)?;
+        self.log.render(entry, self.process, &mut self.memo, &mut string_value)?;
         let debug_annotations = Some(DebugAnnotation { name_iid: TEXT, uint_value: None, string_value });
         self.trace.event(
             entry.time_ns,

@@ -28,6 +28,10 @@ pub fn gather(recording: &Recording, colour: bool, for_page: bool) -> Result<(Re
         let (mut profile, mut troubles) = (Profile::default(), Troubles::default());
         let mut add = |entry: &Entry| {
             member.add(entry, dictionary, process);
+            if let (Body::Call(call), false) = (&entry.body, for_page) {
+                profile.add_call(entry, call);
+                return Ok(());
+            }
             let event = profile.add(entry)?;
             if for_page {
                 extras.timeline.add((at, member.until_ns), entry, event.as_ref(), dictionary, process)?;

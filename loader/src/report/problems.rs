@@ -82,7 +82,12 @@ impl Problems {
         for (entry, json, kind, stack) in troubles.errors {
             let [text, json] = logs.each_ref().map(|log| {
                 let mut lines = Vec::new();
-                let _ = log.render(&Entry { body: Body::Event(&json), ..entry }, process, &mut lines);
+                let _ = log.render(
+                    &Entry { body: Body::Event(&json), ..entry },
+                    process,
+                    &mut Default::default(),
+                    &mut lines,
+                );
                 String::from_utf8_lossy(&lines).into_owned()
             });
             let Ok(fields) = serde_json::from_str::<Map<String, Value>>(&json) else { continue };

@@ -34,15 +34,18 @@ struct Suspect {
 
 /// A signal that all get together, or that a launcher sends once another has ended, is no failure of one's own.
 fn own_end(one: &Member, ranks: &[&Member]) -> Option<String> {
+    // A launcher may kill a rank with its `run`, and then its end is not known.
     let is_later = |other: &&Member| match other.ending {
-        _ if std::ptr::eq(*other, one) || other.has_ended_well() => true,
-        None => other.is_running,
-        Some(Ending { status: Some(_), .. }) => other.until_ns + SAME_MOMENT_NS > one.until_ns,
-        Some(_) => other.until_ns > one.until_ns + SAME_MOMENT_NS,
+        _ if other.has_ended_well() || other.is_running => Some(true),
+        None => None,
+        Some(Ending { status: Some(_), .. }) => Some(other.until_ns + SAME_MOMENT_NS > one.until_ns),
+        Some(_) => Some(other.until_ns > one.until_ns + SAME_MOMENT_NS),
     };
+    let is_first =
+        ranks.iter().filter(|other| !std::ptr::eq(**other, one)).filter_map(is_later).min().unwrap_or(ranks.len() == 1);
     match one.ending.filter(|_| !one.has_ended_well())? {
         Ending { status: Some(_), .. } => Some(format!("it {}", one.state)),
-        Ending { signal, .. } if !is_crash(signal) && (one.is_helper || !ranks.iter().all(is_later)) => None,
+        Ending { signal, .. } if !is_crash(signal) && (one.is_helper || !is_first) => None,
         Ending { signal: Some(_), .. } => Some(format!("it {}{}", one.state, one.whereabouts)),
         _ => Some(format!("it ended by a crash, a kill or _exit{}", one.whereabouts)),
     }

@@ -138,10 +138,12 @@ macro_rules! framing_entry_with_floats {
 }
 framing_entry_with_floats!(pub traced_entry, crate::call::dispatch);
 framing_entry_with_floats!(unbound_entry, route::exports::bind);
-framing_entry!(pub watching_entry, crate::call::quick::<false, false>);
-framing_entry!(pub summing_entry, crate::call::quick::<false, true>);
-framing_entry!(pub recording_entry, crate::call::quick::<true, false>);
-framing_entry!(pub recording_and_summing_entry, crate::call::quick::<true, true>);
+framing_entry!(pub watching_entry, crate::call::quick::<false, false, false>);
+framing_entry!(pub summing_entry, crate::call::quick::<false, true, false>);
+framing_entry!(pub recording_entry, crate::call::quick::<true, false, false>);
+framing_entry!(pub recording_and_summing_entry, crate::call::quick::<true, true, false>);
+framing_entry!(pub watching_launch_entry, crate::call::quick::<false, false, true>);
+framing_entry!(pub recording_launch_entry, crate::call::quick::<true, false, true>);
 
 /// # Safety
 /// As [`invoke`], for a function that takes only integers, and none on the stack.

@@ -6,7 +6,7 @@ mod quick;
 pub use quick::{entry_for, quick};
 
 use crate::arch::{self, Frame};
-use crate::capture::{self, Arguments, Capture, Stage, memory};
+use crate::capture::{self, Arguments, Capture, Leading, Stage, memory};
 use crate::hooks::Detour;
 use crate::objects::Begun;
 use crate::pending::Flight;
@@ -67,8 +67,8 @@ pub struct Call {
     pub stage: Stage,
     depth: usize,
     start: Ticks,
-    /// The size of the leading values in the call's slot, if it has one.
-    leading: Option<usize>,
+    /// If it has a slot.
+    leading: Option<Leading>,
     /// Where the driver writes a status that the program did not ask for.
     status: Cell<i32>,
     detour: Option<Box<Detour>>,

@@ -1,26 +1,32 @@
-//! The short way for calls that are nothing but their record: queries and kernel arguments, which are most calls.
+//! The short way for most calls: queries and kernel arguments, which are nothing but their record, and CUDA's launches.
 //! At the first sign of anything more, a call goes on by the long way.
 
 use super::{Call, dispatch};
 use crate::arch::{self, Frame};
-use crate::capture::{self, Arguments, Capture, Outputs};
+use crate::capture::{self, Arguments, Capture, Leading, Outputs, Stage};
+use crate::pending::Flight;
 use crate::route::Route;
 use crate::sink::Mark;
 use crate::thread::{self, Thread};
 use crate::tracer::{Plan, Tracer};
-use gputrace_api::{Shape, Status};
+use gputrace_api::{Library, Shape, Status};
+use gputrace_trace::kernel::KernelId;
 use gputrace_trace::options::{Settings, Topic};
+use gputrace_trace::record::work::{Task, Work};
 use gputrace_trace::record::{Outcome, Ticks};
 
 /// The entry point for a function's calls.
 pub fn entry_for(plan: &Plan, settings: &Settings) -> unsafe extern "C" fn() {
     let (records, sums, function) = (settings.record.is_some(), settings.topics().has(Topic::Summary), plan.function);
-    let is_plain =
-        !(plan.is_eventful || plan.is_printed || plan.watch.has_more || plan.inout.is_some() || plan.events.is_some());
-    let is_in_registers =
-        plan.stack_words == 0 && !function.params.iter().any(|param| matches!(param.shape, Shape::Float { .. }));
+    let is_bare = !(plan.is_printed || plan.inout.is_some() || plan.events.is_some())
+        && function.status == Status::Returned
+        && !function.params.iter().any(|param| matches!(param.shape, Shape::Float { .. }));
+    let is_plain = is_bare && !plan.is_eventful && !plan.watch.has_more && plan.stack_words == 0;
+    let is_launch = plan.watch.launch.is_some() && function.library == Library::Cuda && plan.work.is_some();
     match (records, sums) {
-        _ if !is_plain || !is_in_registers || function.status != Status::Returned => arch::traced_entry,
+        (true, false) if is_bare && is_launch && !plan.has_extras => arch::recording_launch_entry,
+        (false, false) if is_bare && is_launch && !plan.has_extras => arch::watching_launch_entry,
+        _ if !is_plain => arch::traced_entry,
         (true, true) => arch::recording_and_summing_entry,
         (true, false) => arch::recording_entry,
         _ if matches!(plan.steps.outputs, Outputs::Other) => arch::traced_entry,
@@ -35,92 +41,141 @@ struct Begun {
     tracer: &'static Tracer,
     mark: Mark,
     start: Ticks,
-    leading: usize,
+    leading: Leading,
+    launch: Option<(Flight, KernelId)>,
 }
 
 /// # Safety
 /// `frame` must be the frame of a call that took `route`, whose entry is from [`entry_for`].
-pub unsafe extern "C-unwind" fn quick<const RECORDS: bool, const SUMS: bool>(
+pub unsafe extern "C-unwind" fn quick<const RECORDS: bool, const SUMS: bool, const LAUNCHES: bool>(
     route: &'static Route,
     frame: *mut Frame,
 ) -> u64 {
     let (local, plan) = (thread::local(), route.plan);
     // SAFETY: the caller's promise.
     let capture = Capture::new(route, unsafe { Arguments::new(frame, plan) });
-    let Some(begun) = local.with_ready_thread::<RECORDS, _>(|thread| begin::<RECORDS, SUMS>(thread, &capture)) else {
+    let Some(begun) = local.with_ready_thread(
+        RECORDS || LAUNCHES,
+        #[inline(always)]
+        |thread| begin::<RECORDS, SUMS, LAUNCHES>(thread, &capture),
+    ) else {
         // SAFETY: as above.
         return unsafe { dispatch(route, frame) };
     };
-    let is_lent = RECORDS && capture.lend_count();
+    let is_lent = RECORDS && !LAUNCHES && capture.lend_count();
     let entered = local.enclosing.enter(route, frame, 0);
-    // SAFETY: all the arguments are in the frame's registers, and the target is what the program called.
-    let result = unsafe { arch::invoke_with_registers(frame, route.target) };
-    drop(entered);
-    if result as i32 != 0 || (!RECORDS && !capture.gave_known_handles(begun.tracer)) {
-        return finish_slowly(route, frame, begun, RECORDS, is_lent.then(|| capture.filled.get()), result);
-    }
-    if RECORDS || SUMS {
-        let now = arch::ticks();
-        if local.with_ready_thread::<RECORDS, _>(|thread| end::<RECORDS, SUMS>(thread, &capture, begun, now)).is_none()
-        {
-            return finish_slowly(route, frame, begun, RECORDS, is_lent.then(|| capture.filled.get()), result);
+    // SAFETY: the target is what the program called, and only a launch has arguments on the stack.
+    let result = unsafe {
+        if LAUNCHES {
+            arch::invoke(frame, plan.stack_words, route.target)
+        } else {
+            arch::invoke_with_registers(frame, route.target)
         }
-    } else {
-        begun.mark.clear();
+    };
+    drop(entered);
+    let has_ended = result as i32 == 0
+        && (RECORDS || LAUNCHES || capture.gave_known_handles(begun.tracer))
+        && if RECORDS || SUMS || LAUNCHES {
+            let now = if RECORDS || SUMS { arch::ticks() } else { begun.start };
+            local
+                .with_ready_thread(
+                    RECORDS,
+                    #[inline(always)]
+                    |thread| end::<RECORDS, SUMS>(thread, &capture, &begun, now),
+                )
+                .is_some()
+        } else {
+            begun.mark.clear();
+            true
+        };
+    if !has_ended {
+        let Begun { mark, start, leading, launch, tracer } = begun;
+        let (leading, filled) = (RECORDS.then_some(leading), is_lent.then(|| capture.filled.get()));
+        return finish_slowly(
+            route,
+            frame,
+            Left { mark, start, leading, filled, flight: launch.map(|launch| launch.0) },
+            tracer,
+            result,
+        );
     }
-    plan.setter.as_ref().map(|setter| capture::keep_argument(begun.tracer, &capture, setter));
+    plan.setter.as_ref().filter(|_| !LAUNCHES).map(|setter| capture::keep_argument(begun.tracer, &capture, setter));
     result
 }
 
 #[inline(always)]
-fn begin<const RECORDS: bool, const SUMS: bool>(thread: &mut Thread, capture: &Capture) -> Option<Begun> {
+fn begin<const RECORDS: bool, const SUMS: bool, const LAUNCHES: bool>(
+    thread: &mut Thread,
+    capture: &Capture,
+) -> Option<Begun> {
     let (plan, tracer) = (capture.plan, thread.tracer);
     (thread.are_objects_fine(capture) && (RECORDS || !capture.asks_for_handle(tracer))).then_some(())?;
+    let launch =
+        if LAUNCHES { Some((thread.begin_plain_launch(capture)?, thread.fine_kernel(capture)?)) } else { None };
+    if LAUNCHES {
+        thread.recent.is_settled().then_some(())?;
+        thread.count_work(true);
+    }
     let mut slot = thread.lane.slot(0)?;
-    let (len, leading) = if RECORDS { capture.entry(tracer, slot.values()) } else { (0, 0) };
+    let (len, leading) = if RECORDS { capture.entry(tracer, slot.values()) } else { Default::default() };
     let start = if RECORDS || SUMS { arch::ticks() } else { Ticks(1) };
-    Some(Begun { tracer, mark: slot.publish(plan.id, len, start), start, leading })
+    Some(Begun { tracer, mark: slot.publish(plan.id, len, start), start, leading, launch })
 }
 
 #[inline(always)]
 fn end<const RECORDS: bool, const SUMS: bool>(
     thread: &mut Thread,
     capture: &Capture,
-    begun: Begun,
+    begun: &Begun,
     now: Ticks,
 ) -> Option<()> {
     let (id, duration) = (capture.plan.id, now.since(begun.start));
-    thread.is_prepared(now).then_some(())?;
+    (!(RECORDS || SUMS) || thread.is_prepared(now)).then_some(())?;
     if SUMS {
         thread.profile?.add_quickly(id, thread.lane.cursor.anchor.duration_ns(duration))?;
     }
+    let work = begun.launch.map(|(flight, kernel)| {
+        thread.add_launch(capture, &flight, Some(kernel));
+        Work { task: Task::Launch(Some(kernel)), ..Work::default() }
+    });
     if RECORDS {
-        thread.lane.call(0, id, now, duration, (Outcome::default(), None), |out, slot| {
-            capture.exit(begun.tracer, out, capture::Stage::Succeeded, slot.map(|slot| (slot, begun.leading)), 0);
-        });
+        thread.lane.call(
+            0,
+            id,
+            now,
+            duration,
+            (Outcome::default(), work.as_ref()),
+            #[inline(always)]
+            |out, slot| {
+                capture.exit(begun.tracer, out, Stage::Succeeded, slot.map(|slot| (slot, begun.leading)), 0);
+            },
+        );
     } else {
         begun.mark.clear();
     }
     Some(())
 }
 
-/// `filled` is the count that the driver has written, if the call was lent a place for it.
+/// What the long way needs of a call that began on the short one.
+struct Left {
+    mark: Mark,
+    start: Ticks,
+    leading: Option<Leading>,
+    /// The count that the driver has written, if the call was lent a place for it.
+    filled: Option<u64>,
+    flight: Option<Flight>,
+}
+
 #[cold]
 #[inline(never)]
-fn finish_slowly(
-    route: &'static Route,
-    frame: *mut Frame,
-    begun: Begun,
-    has_values: bool,
-    filled: Option<u64>,
-    result: u64,
-) -> u64 {
+fn finish_slowly(route: &'static Route, frame: *mut Frame, left: Left, tracer: &Tracer, result: u64) -> u64 {
     // SAFETY: it is still the call's frame.
     let mut call = unsafe { Call::new(route, frame, 0) };
-    (call.start, call.mark, call.leading) = (begun.start, Some(begun.mark), has_values.then_some(begun.leading));
-    if let Some(((_, count), filled)) = route.plan.filled.zip(filled) {
+    (call.start, call.mark, call.leading, call.flight) = (left.start, Some(left.mark), left.leading, left.flight);
+    call.work = left.flight.map(|_| Work::default());
+    if let Some(((_, count), filled)) = route.plan.filled.zip(left.filled) {
         call.capture.filled.set(filled);
         call.capture.arguments.set(count, call.capture.filled.as_ptr() as u64);
     }
-    call.finish(route, begun.tracer, result)
+    call.finish(route, tracer, result)
 }

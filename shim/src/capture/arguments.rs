@@ -38,7 +38,9 @@ impl Arguments {
     /// The whole word at a parameter's offset.
     #[inline(always)]
     pub fn word(&self, offset: u32) -> u64 {
-        u64::from_le_bytes(*self.bytes()[offset as usize..].first_chunk().expect("every argument has a whole word"))
+        assert!(offset as usize + 8 <= self.len, "every argument has a whole word");
+        // SAFETY: the word is inside the frame.
+        unsafe { self.frame.byte_add(offset as usize).cast::<u64>().read_unaligned() }
     }
 
     /// The first eight bytes of a parameter, zero-extended: a register's upper half is undefined.

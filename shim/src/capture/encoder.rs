@@ -13,7 +13,7 @@ const MAX_TEXT: usize = 8192;
 const MAX_BRIEF_TEXT: usize = 48;
 pub(super) const MAX_BYTES: usize = 256;
 /// Lists and strings stop short of the buffer's last bytes, which are kept for values of fixed size.
-const RESERVE: usize = 8192;
+pub(super) const RESERVE: usize = 8192;
 
 /// The struct or frame whose members give lengths and pick types.
 pub struct Scope<'a> {
@@ -54,6 +54,7 @@ pub fn write_bytes(out: &mut Writer, handles: &Handles, bytes: &[u8], size: usiz
     out.string(Tag::Bytes, bytes, size > bytes.len());
 }
 
+#[inline]
 pub fn write_pointer(out: &mut Writer, allocation: Handle, offset: u64) {
     out.head(Tag::Pair, POINTER);
     out.head(Tag::Handle, allocation.pack());
@@ -238,7 +239,7 @@ impl Encoder<'_> {
     }
 
     #[inline(always)]
-    pub fn bytes(&mut self, address: u64, size: usize, kinds: &[KindId]) -> Option<()> {
+    fn bytes(&mut self, address: u64, size: usize, kinds: &[KindId]) -> Option<()> {
         let bytes = self.memory().read(address, size.min(MAX_BYTES))?;
         write_bytes(&mut self.out, &self.tracer.handles, &bytes, size, kinds);
         Some(())

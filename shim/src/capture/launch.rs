@@ -1,15 +1,52 @@
 //! Writes a kernel's handle with its id, and for a launch the arguments too.
 
-use super::Stage;
-use super::encoder::{Encoder, MAX_BYTES, Scope, write_bytes, write_pointer};
-use super::memory::unsigned;
+use super::encoder::{Encoder, MAX_BYTES, RESERVE, Scope, write_bytes, write_pointer};
+use super::memory::{Memory, unsigned};
+use super::steps::{Step, StepKind};
+use super::{Capture, Stage};
 use crate::objects::addresses;
+use crate::tracer::Tracer;
 use gputrace_api::{Flow, KindId, Launch, Library};
 use gputrace_trace::kernel::{KernelId, Param};
 use gputrace_trace::record::wire::{BYTES_WITH_POINTERS, Tag, Writer};
 
 const CU_LAUNCH_PARAM_BUFFER_POINTER: u64 = 1;
 const CU_LAUNCH_PARAM_BUFFER_SIZE: u64 = 2;
+
+impl Capture {
+    /// Writes any step, with a short cut for a good CUDA launch of a kernel that has been described.
+    #[inline(never)]
+    pub(super) fn launch(&self, tracer: &'static Tracer, room: &mut [u8], step: &Step, stage: Stage) -> usize {
+        if let (StepKind::Launch(kind, launch), Stage::Succeeded) = (step.kind, stage)
+            && launch.params.is_some()
+            && let Some(memory) = self.trusted_memory()
+            && let Some(slot) = self.slot(tracer, kind, step.offset)
+            && let Some((id, handle)) = slot.kernel().zip(slot.handle(kind))
+            && let Some(params) = &tracer.descriptions[id as usize].description.params
+        {
+            let mut out = Writer::new(room, 0);
+            out.head(Tag::Kernel, u64::from(id) * 2 + 1);
+            out.head(Tag::Handle, handle.pack());
+            out.head(Tag::List, 0);
+            write_passed(&mut out, self.argument_lists(launch), params, memory);
+            out.head(Tag::End, 0);
+            return out.position();
+        }
+        self.param(tracer, room, step.param, stage)
+    }
+
+    /// A CUDA launch's `kernelParams` and `extra`.
+    #[inline(always)]
+    pub fn argument_lists(&self, launch: Launch) -> [u64; 2] {
+        let mut lists = [0; 2];
+        for (list, at) in lists.iter_mut().zip([launch.params, launch.extra]) {
+            if let Some(at) = at {
+                *list = self.arguments.word(self.plan.function.params[usize::from(at)].offset);
+            }
+        }
+        lists
+    }
+}
 
 impl Encoder<'_> {
     pub(super) fn kernel(&mut self, kind: KindId, launch: Option<Launch>, raw: u64, scope: &Scope) {
@@ -46,7 +83,7 @@ impl Encoder<'_> {
             let is_local = param.ty.as_ref().is_some_and(|ty| ty.starts_with("local "));
             values.write(index, is_local, &mut self.out, |out, bytes, size| match size {
                 ..=8 => write_bytes(out, &tracer.handles, bytes, size, tracer.argument_kinds),
-                _ => write_argument(out, bytes, size),
+                _ => out.lend(|room| write_argument(room, bytes, size)),
             });
         }
     }
@@ -56,37 +93,47 @@ impl Encoder<'_> {
             at.map_or(0, |at| unsigned(&scope.bytes[scope.members[usize::from(at)].offset as usize..], 8))
         };
         let memory = self.memory();
-        let arguments = argument_addresses(sibling(launch.params), sibling(launch.extra), |at| memory.word(at));
-        for (index, param) in params.iter().enumerate() {
-            if !self.has_room() {
-                break;
-            }
-            let (address, size) = (arguments.get(index, param, |at| memory.word(at)), param.size as usize);
-            match memory.read(address, size.min(MAX_BYTES)) {
-                Some(bytes) => write_argument(&mut self.out, &bytes, size),
-                None => self.out.head(Tag::Unread, address),
-            }
+        write_passed(&mut self.out, [sibling(launch.params), sibling(launch.extra)], params, memory);
+    }
+}
+
+#[inline(always)]
+fn write_passed(out: &mut Writer, [array, extra]: [u64; 2], params: &[Param], memory: Memory) {
+    let arguments = argument_addresses(array, extra, |at| memory.word(at));
+    for (index, param) in params.iter().enumerate() {
+        if out.room() <= RESERVE {
+            break;
+        }
+        let (address, size) = (arguments.get(index, param, |at| memory.word(at)), param.size as usize);
+        match memory.read(address, size.min(MAX_BYTES)) {
+            Some(bytes) if size == 4 => out.string(Tag::Bytes, &bytes[..4], false),
+            Some(bytes) => out.lend(|room| write_argument(room, &bytes, size)),
+            None => out.head(Tag::Unread, address),
         }
     }
 }
 
 /// Writes the first `bytes` of a kernel's argument of `size`, with any pointers in it by name.
-#[inline]
-fn write_argument(out: &mut Writer, bytes: &[u8], size: usize) {
-    let words = (0..).step_by(8).zip(bytes.as_chunks().0).filter(|_| size.is_multiple_of(8));
-    let mut pointers = words.filter_map(|(at, &word)| Some((at, addresses::find_alive(u64::from_le_bytes(word))?)));
-    let Some(first) = pointers.next() else { return out.string(Tag::Bytes, bytes, size > bytes.len()) };
-    if size == 8 {
-        return write_pointer(out, first.1.name(), first.1.offset);
+#[inline(never)]
+fn write_argument(room: &mut [u8], bytes: &[u8], size: usize) -> usize {
+    let (mut out, words) = (Writer::new(room, 0), if size.is_multiple_of(8) { bytes.as_chunks().0 } else { &[] });
+    let mut pointers = (words.iter().enumerate())
+        .filter_map(|(at, &word)| Some((8 * at as u64, addresses::find_alive(u64::from_le_bytes(word))?)));
+    match pointers.next() {
+        None => out.string(Tag::Bytes, bytes, size > bytes.len()),
+        Some((_, pointer)) if size == 8 => write_pointer(&mut out, pointer.name(), pointer.offset),
+        Some(first) => {
+            out.head(Tag::Pair, BYTES_WITH_POINTERS);
+            out.string(Tag::Bytes, bytes, size > bytes.len());
+            out.head(Tag::List, 1);
+            for (at, pointer) in std::iter::once(first).chain(pointers) {
+                out.head(Tag::Unsigned, at);
+                write_pointer(&mut out, pointer.name(), pointer.offset);
+            }
+            out.head(Tag::End, 0);
+        }
     }
-    out.head(Tag::Pair, BYTES_WITH_POINTERS);
-    out.string(Tag::Bytes, bytes, size > bytes.len());
-    out.head(Tag::List, 1);
-    for (at, pointer) in std::iter::once(first).chain(pointers) {
-        out.head(Tag::Unsigned, at);
-        write_pointer(out, pointer.name(), pointer.offset);
-    }
-    out.head(Tag::End, 0);
+    out.position()
 }
 
 /// CUDA takes an array of pointers to a launch's arguments, or one packed buffer.
@@ -96,7 +143,7 @@ pub enum ArgumentAddresses {
 }
 
 /// `extra` is a list of keys and values.
-#[inline]
+#[inline(always)]
 pub fn argument_addresses(array: u64, extra: u64, mut word: impl FnMut(u64) -> Option<u64>) -> ArgumentAddresses {
     if array != 0 {
         return ArgumentAddresses::Array(array);
@@ -115,7 +162,7 @@ pub fn argument_addresses(array: u64, extra: u64, mut word: impl FnMut(u64) -> O
 
 impl ArgumentAddresses {
     /// Zero if it cannot be found.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize, param: &Param, word: impl FnOnce(u64) -> Option<u64>) -> u64 {
         let offset = u64::from(param.offset);
         match *self {

@@ -4,7 +4,6 @@ use crate::room;
 use gputrace_trace::image::until_nul;
 use std::borrow::Cow;
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const PAGE: u64 = 4096;
 
@@ -102,22 +101,21 @@ impl Memory {
     }
 }
 
-/// Reads small inputs before the driver has vouched for them, without a system call where it is sure that they
-/// are there: on the thread's stack, and in pages of the program's data and main heap that it has checked once.
+/// Reads small inputs before the driver has vouched for them. It has the pages that it has checked.
 #[derive(Default)]
 pub struct Pages([u64; 32]);
-
-fn end_of_heap() -> u64 {
-    unsafe extern "C" {
-        safe static __curbrk: AtomicU64;
-    }
-    __curbrk.load(Relaxed)
-}
 
 impl Pages {
     #[inline]
     pub fn word(&mut self, address: u64) -> Option<u64> {
-        self.sure_word(address, false).or_else(|| self.check(address))
+        self.item(address, 0)
+    }
+
+    /// For a list that is read in order, of which each page is checked once.
+    #[inline]
+    pub fn item(&mut self, list: u64, at: u64) -> Option<u64> {
+        let address = list.wrapping_add(8 * at);
+        self.sure_word(address, at > 0 && address % PAGE >= 8).or_else(|| self.check(address))
     }
 
     #[cold]
@@ -125,16 +123,15 @@ impl Pages {
         Memory::CHECKED.word(address).inspect(|_| self.0[(address / PAGE) as usize % 32] = address / PAGE)
     }
 
-    /// It makes no system call. Other pages could be unmapped at any time, so one that was checked is
+    /// It makes no system call. Any page but the stack's could be unmapped at any time, so one that was checked is
     /// trusted only for what `is_wanted` by the driver too: then it faults only where the driver would.
     #[inline(always)]
     pub fn sure_word(&self, address: u64, is_wanted: bool) -> Option<u64> {
         let is_checked = || {
             self.0[(address / PAGE) as usize % 32] == address / PAGE && address >= PAGE && address % PAGE <= PAGE - 8
         };
-        let is_sure =
-            room::is_on_stack(address, 8) || (is_checked() && (is_wanted || address < end_of_heap() / PAGE * PAGE));
-        is_sure.then(|| Memory { is_trusted: true }.word(address))?
+        (room::is_on_stack(address, 8) || (is_wanted && is_checked()))
+            .then(|| Memory { is_trusted: true }.word(address))?
     }
 }
 

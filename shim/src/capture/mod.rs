@@ -11,15 +11,15 @@ pub use encoder::write_pointer;
 pub use launch::argument_addresses;
 pub use steps::{Outputs, Setter, Steps, handle_keys};
 
-use crate::objects::addresses;
+use crate::objects::{Slot, addresses};
 use crate::route::Route;
 use crate::tracer::{Plan, Tracer};
 use encoder::{Encoder, Scope};
-use gputrace_api::{Flow, Integer, Member, Shape};
-use gputrace_trace::record::wire::{Tag, Writer};
+use gputrace_api::{Flow, Integer, KindId, Member, SetId, Shape};
+use gputrace_trace::record::wire::{Tag, Writer, signed_head};
 use memory::Memory;
 use std::cell::Cell;
-use steps::{Query, Step, StepKind, Target};
+use steps::{Query, Step, StepKind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
@@ -42,6 +42,15 @@ pub struct Capture {
     pub before: Option<(u64, u64)>,
     /// Where the driver writes a count that the program did not ask for.
     pub filled: Cell<u64>,
+    /// The offset and slot of one of its handles, if that has been looked up.
+    pub found: Cell<Option<(u32, &'static Slot)>>,
+}
+
+/// Where the values that are encoded only once are, in a call's slot.
+#[derive(Clone, Copy, Default)]
+pub struct Leading {
+    start: u16,
+    len: u16,
 }
 
 impl Capture {
@@ -54,6 +63,16 @@ impl Capture {
             code: 0,
             before: None,
             filled: Cell::new(u64::MAX),
+            found: Cell::new(None),
+        }
+    }
+
+    /// That of the handle at `offset`.
+    #[inline(always)]
+    pub fn slot(&self, tracer: &Tracer, kind: KindId, offset: u32) -> Option<&'static Slot> {
+        match self.found.get() {
+            Some((at, slot)) if at == offset => Some(slot),
+            _ => tracer.handles.slot(kind, self.arguments.word(offset)),
         }
     }
 
@@ -86,29 +105,38 @@ impl Capture {
         raw.is_none_or(|raw| raw == 0 || tracer.handles.find_alive(kind, raw).is_some())
     }
 
-    /// Writes the values of a call that has not returned. Gives their size, and that of the leading ones.
+    /// Writes the values of a call that has not returned, and gives their size.
     #[inline(always)]
-    pub fn entry(&self, tracer: &'static Tracer, slot: &mut [u8]) -> (usize, usize) {
-        let mut out = Writer::new(slot, 0);
-        self.params(tracer, &mut out, &self.plan.steps.leading, Stage::Entered);
-        let leading = out.position();
-        self.params(tracer, &mut out, &self.plan.steps.rest, Stage::Entered);
+    pub fn entry(&self, tracer: &'static Tracer, slot: &mut [u8]) -> (usize, Leading) {
+        let (mut out, steps) = (Writer::new(slot, 0), &self.plan.steps);
+        if let Some(Step { kind: StepKind::Launch(kind, _), offset, param, .. }) = steps.ahead {
+            match self.named_kernel(tracer, &mut out, kind, offset) {
+                Some((tag, number)) => out.wide_head(tag, number),
+                None => out.lend(|room| self.param(tracer, room, param, Stage::Entered)),
+            }
+        }
+        let start = out.position();
+        self.params(tracer, &mut out, &steps.leading, Stage::Entered);
+        let leading = Leading { start: start as u16, len: (out.position() - start) as u16 };
+        self.params(tracer, &mut out, &steps.rest, Stage::Entered);
         (out.position(), leading)
     }
 
-    /// Writes the values of a call that has returned `result`. `leading` is the slot that `entry`
-    /// wrote and the size of its leading values, if it ran.
+    /// Writes the values of a call that has returned `result`. `leading` has the slot that `entry` wrote, if it ran.
     #[inline(always)]
     pub fn exit(
         &self,
         tracer: &'static Tracer,
         out: &mut Writer,
         stage: Stage,
-        leading: Option<(&[u8], usize)>,
+        leading: Option<(&[u8], Leading)>,
         result: u64,
     ) {
+        if let Some(step) = &self.plan.steps.ahead {
+            out.lend(|room| self.launch(tracer, room, step, stage));
+        }
         match leading {
-            Some((slot, len)) => out.raw_prefix(slot, len),
+            Some((slot, Leading { start, len })) => out.raw_prefix(&slot[start.into()..], len.into()),
             None => self
                 .plan
                 .steps
@@ -126,72 +154,77 @@ impl Capture {
         }
     }
 
+    /// Each short cut ends in the one `head`, which keeps the code small enough for a cache that the program has filled.
     #[inline(always)]
     fn params(&self, tracer: &'static Tracer, out: &mut Writer, steps: &[Step], stage: Stage) {
         for step in steps {
             let word = self.arguments.word(step.offset);
-            match step.kind {
-                StepKind::Unsigned32 => out.head(Tag::Unsigned, u64::from(word as u32)),
-                StepKind::Unsigned64 => out.head(Tag::Unsigned, word),
-                StepKind::Handle(kind) if let Some(handle) = tracer.handles.find(kind, word) => {
-                    out.head(Tag::Handle, handle.pack())
-                }
-                StepKind::Kernel(kind)
-                    if let Some(slot) = tracer.handles.slot(kind, word)
-                        && let Some((id, handle)) = slot.kernel().zip(slot.handle(kind)) =>
-                {
-                    out.head(Tag::Kernel, u64::from(id) * 2);
-                    out.head(Tag::Handle, handle.pack());
-                }
-                StepKind::Address if !addresses::may_hold(word) => out.head(Tag::Address, word),
-                StepKind::Constant32(set) => out.constant(set, i64::from(word as u32)),
-                StepKind::Argument(..) | StepKind::Output32 | StepKind::Pointer(_)
-                    if word == 0 || stage == Stage::Entered =>
-                {
-                    out.head(Tag::Unread, word);
-                }
-                StepKind::Pointer(_) if word == self.filled.as_ptr() as u64 => out.head(Tag::Unread, 0),
-                StepKind::Argument(size, kinds) if stage == Stage::Succeeded => out.lend(|room| {
-                    let mut encoder = self.encoder(tracer, room, Stage::Succeeded, Flow::In);
-                    encoder.bytes(word, self.arguments.word(size) as usize, kinds);
-                    encoder.out.position()
-                }),
-                StepKind::Output32
-                    if stage == Stage::Succeeded
-                        && let Some(bytes) = self.memory(stage).read(word, 4) =>
-                {
-                    out.signed((memory::unsigned(&bytes, 4) as i32).into());
-                }
-                _ => out.lend(|room| self.rarer_step(tracer, room, step, stage)),
+            if stage == Stage::Entered && step.is_pointer {
+                out.wide_head(Tag::Unread, word);
+                continue;
+            }
+            let head = match step.kind {
+                StepKind::Unsigned32 => Some((Tag::Unsigned, u64::from(word as u32))),
+                StepKind::Unsigned64 => Some((Tag::Unsigned, word)),
+                StepKind::Signed32 => Some(signed_head((word as i32).into())),
+                StepKind::Constant32(set) => Some(constant(out, set, word as u32)),
+                StepKind::Handle(_) if word == 0 => Some((Tag::Address, 0)),
+                StepKind::Handle(kind) => self.slot(tracer, kind, step.offset).and_then(|slot| handle(slot, kind)),
+                StepKind::Kernel(kind) => self.named_kernel(tracer, out, kind, step.offset),
+                StepKind::Address => (!addresses::may_hold(word)).then_some((Tag::Address, word)),
+                StepKind::Launch(..) | StepKind::Other => None,
+                _ if stage == Stage::Entered => None,
+                _ if word == 0 || word == self.filled.as_ptr() as u64 => Some((Tag::Unread, 0)),
+                _ if stage == Stage::Failed || self.plan.function.checked => None,
+                StepKind::Argument(size, kinds) => match (self.arguments.word(size), self.memory(stage)) {
+                    (4, memory) if let Some(bytes) = memory.read(word, 4) => {
+                        out.string(Tag::Bytes, &bytes, false);
+                        continue;
+                    }
+                    (8, memory) if let Some(bytes) = memory.read(word, 8) => {
+                        encoder::write_bytes(out, &tracer.handles, &bytes, 8, kinds);
+                        continue;
+                    }
+                    _ => None,
+                },
+                _ => self.output(tracer, out, step, word),
+            };
+            match head {
+                Some((tag, number)) => out.head(tag, number),
+                None if stage == Stage::Entered => out.lend(|room| self.param(tracer, room, step.param, stage)),
+                None => out.lend(|room| self.launch(tracer, room, step, stage)),
             }
         }
     }
 
-    /// Apart from [`Capture::params`], which these would slow for every call.
-    #[inline(never)]
-    fn rarer_step(&self, tracer: &'static Tracer, room: &mut [u8], step: &Step, stage: Stage) -> usize {
-        let address = self.arguments.word(step.offset);
-        let head = match &step.kind {
-            _ if stage != Stage::Succeeded => None,
-            &StepKind::Pointer(Target::Handle(kind)) => {
-                let handle = self.memory(stage).word(address).and_then(|raw| tracer.handles.find_alive(kind, raw));
-                handle.map(|handle| (Tag::Handle, handle.pack()))
+    /// These two give a value's last head, and write nothing if they give nothing.
+    #[inline(always)]
+    fn named_kernel(&self, tracer: &Tracer, out: &mut Writer, kind: KindId, offset: u32) -> Option<(Tag, u64)> {
+        let slot = self.slot(tracer, kind, offset)?;
+        let (id, handle) = slot.kernel().zip(handle(slot, kind))?;
+        out.head(Tag::Kernel, u64::from(id) * 2);
+        Some(handle)
+    }
+
+    #[inline(always)]
+    fn output(&self, tracer: &Tracer, out: &mut Writer, step: &Step, address: u64) -> Option<(Tag, u64)> {
+        let memory = self.trusted_memory()?;
+        let number = || memory.read(address, 4).map(|bytes| memory::unsigned(&bytes, 4) as u32);
+        Some(match &step.kind {
+            StepKind::SignedOutput32 => signed_head((number()? as i32).into()),
+            &StepKind::ConstantOutput32(set) => constant(out, set, number()?),
+            &StepKind::HandleOutput(kind) => {
+                (Tag::Handle, tracer.handles.find_alive(kind, memory.word(address)?)?.pack())
             }
-            StepKind::Pointer(Target::Answer(query)) => {
-                self.unsigned_answer(tracer, query, address).map(|number| (Tag::Unsigned, number))
-            }
-            _ => None,
-        };
-        let Some((tag, number)) = head else { return self.param(tracer, room, step.param, stage) };
-        let mut out = Writer::new(room, 0);
-        out.head(tag, number);
-        out.position()
+            StepKind::Answer(query) => (Tag::Unsigned, self.unsigned_answer(tracer, memory, query, address)?),
+            _ => return None,
+        })
     }
 
     /// The answer at `address`, if it is a whole unsigned number, as most are.
     #[inline(always)]
-    fn unsigned_answer(&self, tracer: &Tracer, query: &Query, address: u64) -> Option<u64> {
-        let (memory, word) = (self.memory(Stage::Succeeded), |offset| self.arguments.word(offset));
+    fn unsigned_answer(&self, tracer: &Tracer, memory: Memory, query: &Query, address: u64) -> Option<u64> {
+        let word = |offset| self.arguments.word(offset);
         let shape = tracer.api.choices[usize::from(query.cases)].get(i64::from(word(query.key) as u32))?;
         let &Shape::Integer(Integer { size, signed: false }) = shape else { return None };
         if word(query.room).min(memory.word(word(query.filled))?) < size.into() {
@@ -204,6 +237,12 @@ impl Capture {
     pub fn memory(&self, stage: Stage) -> Memory {
         // SAFETY: the call has succeeded, and the table gives no more than the driver read or wrote.
         unsafe { Memory::trusted_if(stage == Stage::Succeeded && !self.plan.function.checked) }
+    }
+
+    /// That of a call that has succeeded, if the compiler is to know that it is trusted.
+    #[inline(always)]
+    fn trusted_memory(&self) -> Option<Memory> {
+        (!self.plan.function.checked).then(|| self.memory(Stage::Succeeded))
     }
 
     /// `names` may list several, for functions that call one thing by different names.
@@ -265,11 +304,22 @@ impl Capture {
     }
 }
 
+#[inline(always)]
+fn handle(slot: &Slot, kind: KindId) -> Option<(Tag, u64)> {
+    Some((Tag::Handle, slot.handle(kind)?.pack()))
+}
+
+#[inline(always)]
+fn constant(out: &mut Writer, set: SetId, value: u32) -> (Tag, u64) {
+    out.head(Tag::Constant, set.into());
+    (Tag::Unsigned, value.into())
+}
+
 /// Keeps what a successful `clSetKernelArg` or its kin has set, for the launches to show.
 #[inline(always)]
 pub fn keep_argument(tracer: &Tracer, capture: &Capture, setter: &Setter) -> Option<()> {
     let word = |offset| capture.arguments.word(offset);
-    let values = tracer.handles.slot(setter.kind, word(setter.kernel))?.values()?;
+    let values = capture.slot(tracer, setter.kind, setter.kernel)?.values()?;
     values.set(
         tracer,
         word(setter.index) as u32 as usize,

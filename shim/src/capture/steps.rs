@@ -1,10 +1,11 @@
 //! Short cuts for the commonest kinds of parameter, which save walking their shapes at each call.
 
-use gputrace_api::{Api, Flow, Function, Integer, KindId, Length, Member, Pointer, SetId, Shape, Verb};
+use gputrace_api::{Api, Flow, Function, Integer, KindId, Launch, Length, Member, Pointer, SetId, Shape, Verb};
 
 pub struct Step {
     pub kind: StepKind,
     pub offset: u32,
+    pub is_pointer: bool,
     pub param: &'static Member,
 }
 
@@ -13,25 +14,22 @@ pub struct Step {
 pub enum StepKind {
     Unsigned32,
     Unsigned64,
+    Signed32,
     Address,
     Constant32(SetId),
     Handle(KindId),
     /// A kernel that is named but not launched.
     Kernel(KindId),
+    Launch(KindId, Launch),
     /// A pointer to a kernel's argument, with the offset of its size.
     Argument(u32, &'static [KindId]),
-    /// A pointer to one `int` that the call writes.
-    Output32,
-    Pointer(Target),
-    Other,
-}
-
-#[derive(Clone, Copy)]
-pub enum Target {
-    /// One handle that the call looks up.
-    Handle(KindId),
+    /// Pointers to one value that the call writes.
+    SignedOutput32,
+    ConstantOutput32(SetId),
+    HandleOutput(KindId),
     /// The answer of a `clGet*Info`.
     Answer(Query),
+    Pointer,
     Other,
 }
 
@@ -60,9 +58,11 @@ impl Query {
     }
 }
 
-/// A function's parameters, split at the first pointer or launch. Those before it are encoded once, on entry:
+/// A function's parameters, split at the first pointer. Those before it are encoded once, on entry:
 /// by the time a release returns, another thread may have been given its handle for a new object.
 pub struct Steps {
+    /// A launch that comes first, whose arguments are known only afterwards.
+    pub ahead: Option<Step>,
     pub leading: Box<[Step]>,
     pub rest: Box<[Step]>,
     pub outputs: Outputs,
@@ -115,8 +115,8 @@ impl Outputs {
             (0..).zip(&function.params).filter(gives).map(|(_, param)| (param.offset, kind(function, &param.shape)));
         match (returns, params.next(), params.next()) {
             (false, None, _) => Outputs::None,
-            (false, Some((offset, StepKind::Pointer(Target::Handle(kind)))), None) => Outputs::Handle(offset, kind),
-            (false, Some((_, StepKind::Pointer(Target::Answer(query)))), None) => Outputs::Answer(query.key),
+            (false, Some((offset, StepKind::HandleOutput(kind))), None) => Outputs::Handle(offset, kind),
+            (false, Some((_, StepKind::Answer(query))), None) => Outputs::Answer(query.key),
             _ => Outputs::Other,
         }
     }
@@ -130,19 +130,22 @@ fn kind(function: &Function, shape: &'static Shape) -> StepKind {
     match shape {
         Shape::Integer(U32) => StepKind::Unsigned32,
         Shape::Integer(U64) => StepKind::Unsigned64,
+        Shape::Integer(I32) => StepKind::Signed32,
         Shape::Address { size: 8 } => StepKind::Address,
         &Shape::Constant { set, integer: U32 } => StepKind::Constant32(set),
         &Shape::Handle { kind, .. } => StepKind::Handle(kind),
         &Shape::Kernel { kind, launch: None } => StepKind::Kernel(kind),
+        &Shape::Kernel { kind, launch: Some(launch) } => StepKind::Launch(kind, launch),
         Shape::Pointer(pointer) => match (&**pointer, &pointer.lengths[..]) {
             (Pointer { to: Shape::BytesOrHandle(kinds), .. }, &[Length::Member(size)]) => {
                 StepKind::Argument(function.params[usize::from(size)].offset, kinds)
             }
-            (Pointer { to: Shape::Integer(I32), flow: Flow::Out, .. }, []) => StepKind::Output32,
-            (&Pointer { to: Shape::Handle { kind, .. }, flow: Flow::Out, .. }, []) => {
-                StepKind::Pointer(Target::Handle(kind))
+            (Pointer { to: Shape::Integer(I32), flow: Flow::Out, .. }, []) => StepKind::SignedOutput32,
+            (&Pointer { to: Shape::Constant { set, integer: U32 }, flow: Flow::Out, .. }, []) => {
+                StepKind::ConstantOutput32(set)
             }
-            _ => StepKind::Pointer(Query::new(function, pointer).map_or(Target::Other, Target::Answer)),
+            (&Pointer { to: Shape::Handle { kind, .. }, flow: Flow::Out, .. }, []) => StepKind::HandleOutput(kind),
+            _ => Query::new(function, pointer).map_or(StepKind::Pointer, StepKind::Answer),
         },
         _ => StepKind::Other,
     }
@@ -150,12 +153,20 @@ fn kind(function: &Function, shape: &'static Shape) -> StepKind {
 
 impl Steps {
     pub fn new(api: &Api, function: &'static Function) -> Steps {
-        let step = |param: &'static Member| Step { kind: kind(function, &param.shape), offset: param.offset, param };
-        let params = function.logged_params();
+        let step = |param: &'static Member| Step {
+            kind: kind(function, &param.shape),
+            offset: param.offset,
+            is_pointer: param.shape.pointer().is_some(),
+            param,
+        };
+        let mut params = function.logged_params();
+        let ahead = params.first().map(step).filter(|first| matches!(first.kind, StepKind::Launch(..)));
+        params = &params[usize::from(ahead.is_some())..];
         let is_value =
             |param: &&Member| !matches!(param.shape, Shape::Pointer(_) | Shape::Kernel { launch: Some(_), .. });
         let (leading, rest) = params.split_at(params.iter().take_while(is_value).count());
         Steps {
+            ahead,
             leading: leading.iter().map(step).collect(),
             rest: rest.iter().map(step).collect(),
             outputs: Outputs::new(api, function),

@@ -75,3 +75,11 @@ impl Thread {
         }
     }
 }
+
+impl super::Recent {
+    /// Whether a success would change nothing in it.
+    #[inline(always)]
+    pub fn is_settled(&self) -> bool {
+        self.warned.is_none() && self.retries.is_empty()
+    }
+}

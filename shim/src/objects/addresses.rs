@@ -116,16 +116,20 @@ pub fn find_alive(address: u64) -> Option<Pointer> {
 }
 
 fn look_up(address: u64) -> Option<Pointer> {
-    let generation = GENERATION.load(Acquire);
-    let met = &crate::thread::local().met.0;
-    let span = {
-        let [large, small] = [address / LARGE, address >> 9].map(|key| &met[(key % (RECENT as u64 - 1)) as usize]);
-        let holds = |&(age, span): &(u64, Span)| age == generation && (span.start..span.end).contains(&address);
-        [large.get(), small.get()].into_iter().find(holds).map(|(_, span)| span).unwrap_or_else(|| {
-            let span = process::get().objects.addresses.lock().around(address);
-            if span.end - span.start >= LARGE { large } else { small }.set((generation, span));
-            span
-        })
+    let (generation, met) = (GENERATION.load(Acquire), &crate::thread::local().met.0);
+    let place = |key: u64| &met[(key ^ key >> 5) as usize % RECENT];
+    let known = |key| {
+        Some(place(key).get()).filter(|(age, span)| *age == generation && (span.start..span.end).contains(&address))
     };
+    let (_, span) = known(address / LARGE).or_else(|| known(address >> 9)).unwrap_or_else(|| {
+        let span = ask_process(address);
+        place(if span.end - span.start >= LARGE { address / LARGE } else { address >> 9 }).set((generation, span));
+        (generation, span)
+    });
     span.object.map(|(slot, number)| Pointer { slot, number, offset: address - span.start })
+}
+
+#[cold]
+fn ask_process(address: u64) -> Span {
+    process::get().objects.addresses.lock().around(address)
 }

@@ -15,7 +15,7 @@ use gputrace_trace::objects::size;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Up to here a stream's handle stands for a default one.
-const LAST_RESERVED: u64 = 2;
+pub(super) const LAST_RESERVED: u64 = 2;
 /// Where there are launches, copies hardly count: a pool is filled by copies.
 const LAUNCH_WEIGHT: u64 = 1 << 16;
 /// A thread adds its work to the process's this often.
@@ -51,7 +51,7 @@ impl Thread {
     pub(super) fn argument_word(&self, capture: &Capture, setter: &Setter) -> Option<u64> {
         let word = |offset| capture.arguments.word(offset);
         self.pages.sure_word(word(setter.value), false).or_else(|| {
-            let values = self.tracer.handles.slot(setter.kind, word(setter.kernel))?.values()?;
+            let values = capture.slot(self.tracer, setter.kind, setter.kernel)?.values()?;
             self.pages.sure_word(word(setter.value), values.has_word(word(setter.index) as u32 as usize))
         })
     }
@@ -73,16 +73,41 @@ impl Thread {
         Some(())
     }
 
+    #[inline(always)]
+    pub fn count_work(&mut self, is_launch: bool) {
+        self.tracker.work += if is_launch { LAUNCH_WEIGHT } else { 1 };
+        if self.tracker.work >= WORK_BATCH * LAUNCH_WEIGHT || self.tracker.work % LAUNCH_WEIGHT >= WORK_BATCH {
+            self.work_so_far();
+        }
+    }
+
+    /// The kernel of a CUDA launch, if [`Thread::check_launch`] surely has nothing to say of it.
+    #[inline(always)]
+    pub fn fine_kernel(&self, capture: &Capture) -> Option<KernelId> {
+        let ((kernel, launch), tracer, objects) = (capture.plan.watch.launch?, self.tracer, &self.process.objects);
+        (!objects.has_several_gpus.load(Relaxed)).then_some(())?;
+        let id = capture.slot(tracer, tracer.kinds.kernel, kernel.offset)?.kernel()?;
+        let params = tracer.descriptions[id as usize].description.params.as_deref();
+        let (read, [array, extra]) = (|address| self.pages.sure_word(address, false), capture.argument_lists(launch));
+        let address_of = argument_addresses(array, extra, read);
+        for (index, param) in params.filter(|_| objects.has_freed.load(Relaxed)).unwrap_or_default().iter().enumerate()
+        {
+            if param.size == 8
+                && addresses::find(read(address_of.get(index, param, read))?).is_some_and(|to| !to.is_alive())
+            {
+                return None;
+            }
+        }
+        Some(id)
+    }
+
     /// Gives a bit for each kind of which a list holds an unknown handle.
     pub(super) fn check_more(&mut self, capture: &Capture, begun: &mut Begun) -> u64 {
         let (watch, tracer, arguments) = (&capture.plan.watch, self.process.tracer, &capture.arguments);
         let first =
             watch.handles.first().map(|&(offset, kind)| (kind, tracer.handles.slot(kind, arguments.word(offset))));
         if watch.is_work {
-            self.tracker.work += if watch.is_launch { LAUNCH_WEIGHT } else { 1 };
-            if self.tracker.work >= WORK_BATCH * LAUNCH_WEIGHT || self.tracker.work % LAUNCH_WEIGHT >= WORK_BATCH {
-                self.work_so_far();
-            }
+            self.count_work(watch.is_launch);
             if let Some((_, Some(queue))) = first.filter(|first| first.0 == tracer.kinds.queue) {
                 self.tracker.device = queue.device();
             }
@@ -104,7 +129,7 @@ impl Thread {
         let mut strangers = 0;
         for &(list, count, kind) in &watch.lists {
             for at in 0..arguments.get(count) {
-                let Some(raw) = self.pages.word(arguments.get(list).wrapping_add(8 * at)) else { break };
+                let Some(raw) = self.pages.item(arguments.get(list), at) else { break };
                 // The driver reads no further than the first bad one.
                 if tracer.handles.find_alive(kind, raw).is_none() {
                     strangers |= self.check_handle(capture, kind, raw);
@@ -147,8 +172,7 @@ impl Thread {
         let has_several_gpus = process.objects.has_several_gpus.load(Relaxed);
         (has_several_gpus || process.objects.has_freed.load(Relaxed)).then_some(())?;
         let kernel = &tracer.descriptions[slot.kernel().or_else(|| self.describe_early(capture, slot, raw))? as usize];
-        let [params, extra] = [launch.params, launch.extra]
-            .map(|at| at.map_or(0, |at| capture.arguments.get(&capture.plan.function.params[usize::from(at)])));
+        let [params, extra] = capture.argument_lists(launch);
         let read = |pages: &mut Pages, address| {
             memory.map_or_else(|| pages.sure_word(address, false), |memory| memory.word(address))
         };

@@ -49,7 +49,7 @@ impl Thread {
             // With a callback, the program frees them itself.
             (Verb::Frees(storages), Some(Shape::Array { .. })) if capture.arg("pfn_free_func") == 0 => {
                 for at in 0..capture.arg("num_svm_pointers") {
-                    let address = self.pages.word(word.wrapping_add(8 * at))?;
+                    let address = self.pages.item(word, at)?;
                     if self.check_free(capture, storages, address) {
                         // It stays good until the queue gets that far.
                         handles.slot(role.kind, address)?.mark(LENT);

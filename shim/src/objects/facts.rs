@@ -146,15 +146,26 @@ impl Thread {
 
     /// With its device filled in.
     pub fn current_context(&mut self, driver: Driver) -> Option<&'static Slot> {
-        let (tracer, mut raw) = (self.process.tracer, 0);
-        ok(function!(self.remembered(driver), "cuCtxGetCurrent", (context: &mut u64))?(&mut raw))?;
-        let context =
-            tracer.handles.find_or_name(tracer.kinds.ctx, Some(raw).filter(|&raw| raw != 0)?, Library::Cuda)?;
+        let tracer = self.process.tracer;
+        let context = tracer.handles.find_or_name(tracer.kinds.ctx, self.raw_context(driver)?, Library::Cuda)?;
         if context.device().is_none() {
             context.set_device(self.current_device(driver));
             self.process.objects.cuda.store(driver.0, Relaxed);
         }
         Some(context)
+    }
+
+    #[inline(always)]
+    fn raw_context(&mut self, driver: Driver) -> Option<u64> {
+        let mut raw = 0;
+        ok(function!(self.remembered(driver), "cuCtxGetCurrent", (context: &mut u64))?(&mut raw))?;
+        Some(raw).filter(|&raw| raw != 0)
+    }
+
+    /// The same, if it has been met before.
+    #[inline(always)]
+    pub fn known_context(&mut self, driver: Driver) -> Option<&'static Slot> {
+        self.tracer.handles.slot(self.tracer.kinds.ctx, self.raw_context(driver)?).filter(|slot| !slot.life().is_gone())
     }
 
     fn current_device(&mut self, driver: Driver) -> Option<DeviceId> {

@@ -131,9 +131,14 @@ impl Thread {
             Some(_) => true,
             None => false,
         };
-        capture.plan.watch.handles.iter().all(|&(offset, kind)| {
-            word(offset) == 0 || handles.slot(kind, word(offset)).is_some_and(|slot| !slot.life().is_gone())
-        }) && capture.plan.setter.as_ref().is_none_or(is_fine)
+        for &(offset, kind) in capture.plan.watch.handles.iter().rev().filter(|handle| word(handle.0) != 0) {
+            match handles.slot(kind, word(offset)) {
+                Some(slot) if !slot.life().is_gone() => capture.found.set(Some((offset, slot))),
+                None if word(offset) <= checks::LAST_RESERVED => {}
+                _ => return false,
+            }
+        }
+        capture.plan.setter.as_ref().is_none_or(is_fine)
     }
 
     pub fn begin_releases(&mut self, capture: &Capture, begun: &mut Begun) {

@@ -67,6 +67,16 @@ impl Handles {
 
     #[inline(always)]
     fn place(&self, key: u64) -> Option<(&'static AtomicU64, &'static Slot)> {
+        let bucket = bucket_of(self.level::<false>(0)?, key);
+        match bucket.keys[0].load(Acquire) {
+            found if found == key => Some((&bucket.keys[0], &bucket.slots[0])),
+            0 => None,
+            _ => self.search(key),
+        }
+    }
+
+    #[inline(never)]
+    fn search(&self, key: u64) -> Option<(&'static AtomicU64, &'static Slot)> {
         let mut level = 0;
         loop {
             let bucket = bucket_of(self.level::<false>(level)?, key);

@@ -22,6 +22,7 @@ use crate::thread::Thread;
 use gputrace_api::Library;
 use gputrace_trace::explain::Launched;
 use gputrace_trace::explain::order::Evidence;
+use gputrace_trace::kernel::KernelId;
 use gputrace_trace::recording::board::{Board, TRACKS, Track};
 use gputrace_trace::table;
 use std::sync::OnceLock;
@@ -89,6 +90,7 @@ pub struct Flight {
 }
 
 impl Process {
+    #[inline]
     fn track(&self, at: usize) -> &'static Track {
         let board = self.pending.board.get_or_init(|| {
             let _uncancellable = Uncancellable::begin();
@@ -142,23 +144,27 @@ impl Thread {
         self.current_context(Driver(capture.target)).map_or(0, |context| std::ptr::from_ref(context).addr())
     }
 
-    /// The track of the call's stream. Only a launch gives it one.
-    fn find_track(&mut self, capture: &Capture, work: &Work, stream: u64) -> Option<usize> {
+    /// The track of the call's stream. Only a launch gives it one, and unless it `MAY_ADD` nothing new is noted.
+    #[inline(always)]
+    fn find_track<const MAY_ADD: bool>(&mut self, capture: &Capture, work: &Work, stream: u64) -> Option<usize> {
         let (process, is_cuda) = (self.process, capture.plan.function.library == Library::Cuda);
-        let name = process.tracer.handles.find_alive(work.stream_kind, stream);
-        let key = match (name, stream) {
-            (Some(name), _) => name.pack(),
-            _ if !is_cuda => return None,
-            (_, CU_STREAM_LEGACY) => {
-                1 << 62 | Some(self.context_address(capture)).filter(|&context| context != 0)? as u64
+        let is_default = is_cuda && matches!(stream, CU_STREAM_LEGACY | CU_STREAM_PER_THREAD);
+        let name = if is_default { None } else { process.tracer.handles.find_alive(work.stream_kind, stream) };
+        let key = match name {
+            Some(name) => name.pack(),
+            None if is_default => {
+                let driver = Driver(capture.target);
+                let context = if MAY_ADD { self.current_context(driver) } else { self.known_context(driver) };
+                let context = std::ptr::from_ref(context?).addr() as u64;
+                stream << 62 | if stream == CU_STREAM_LEGACY { context } else { context << 16 ^ u64::from(self.tid) }
             }
-            (_, CU_STREAM_PER_THREAD) => 2 << 62 | (self.context_address(capture) as u64) << 16 ^ u64::from(self.tid),
-            _ => 3 << 62 | stream,
+            None if is_cuda => 3 << 62 | stream,
+            None => return None,
         };
         let find = || process.owners().find(|(_, owner)| owner.key.load(Relaxed) == key).map(|(at, _)| at);
         if process.pending.owners[self.launcher.last_track].key.load(Acquire) != key {
             self.launcher.last_track = match find() {
-                None if work.act == Act::Launch => {
+                None if MAY_ADD && work.act == Act::Launch => {
                     self.take_track(capture, key, name.map_or(0, |name| name.pack()), stream)
                 }
                 found => found,
@@ -202,9 +208,9 @@ impl Thread {
     }
 
     /// The call's stream, with a default one by its number. Nothing for work that goes into a graph.
-    #[inline]
+    #[inline(always)]
     pub fn running_stream(&mut self, capture: &Capture, param: &StreamParam) -> Option<u64> {
-        let given = param.param.map_or(0, |stream| capture.arguments.get(stream));
+        let given = param.param.map_or(0, |stream| capture.arguments.word(stream.offset));
         let stream = match param.within.map_or(Some(given), |offset| self.pages.word(given.wrapping_add(offset)))? {
             0 if param.is_per_thread => CU_STREAM_PER_THREAD,
             0 => CU_STREAM_LEGACY,
@@ -212,6 +218,25 @@ impl Thread {
         };
         let may_capture = self.process.pending.captures.any_open() && capture.plan.function.library == Library::Cuda;
         (!may_capture || !self.is_capturing(capture, stream)).then_some(stream)
+    }
+
+    /// [`Thread::begin_work`] for a launch that is not checked, if its stream has a track and no capture is open.
+    #[inline(always)]
+    pub fn begin_plain_launch(&mut self, capture: &Capture) -> Option<Flight> {
+        let work = capture.plan.work.as_ref().filter(|_| !self.process.pending.captures.any_open())?;
+        let stream = self.running_stream(capture, &work.stream)?;
+        Some(Flight {
+            stream,
+            track: Some(self.find_track::<false>(capture, work, stream)? as u8),
+            ..Flight::default()
+        })
+    }
+
+    /// Gives how many its track has had.
+    #[inline(always)]
+    pub fn add_launch(&mut self, capture: &Capture, flight: &Flight, kernel: Option<KernelId>) -> u64 {
+        self.launcher.launches += 1;
+        flight.track.map_or(0, |at| self.process.track(at.into()).add(capture.plan.id, kernel))
     }
 
     pub fn begin_work(&mut self, capture: &Capture, work: &Work) -> Flight {
@@ -228,7 +253,7 @@ impl Thread {
             return Flight::default();
         }
         let Some(stream) = self.running_stream(capture, &work.stream) else { return Flight::default() };
-        let Some(at) = self.find_track(capture, work, stream) else { return Flight::default() };
+        let Some(at) = self.find_track::<true>(capture, work, stream) else { return Flight::default() };
         let ticket =
             (self.settings().checks.fault && work.act == Act::Launch).then(|| self.take_ticket(capture, at)).flatten();
         Flight {
@@ -263,10 +288,7 @@ impl Thread {
                     event(raw).and_then(Slot::position).inspect(|&(at, count)| finish(at, count));
                 });
             }
-            (Act::Launch, Some(at)) => {
-                self.launcher.launches += 1;
-                count = process.track(at).add(capture.plan.id, capture.launched_kernel(process));
-            }
+            (Act::Launch, Some(_)) => count = self.add_launch(capture, flight, capture.launched_kernel(process)),
             (Act::WaitForStream, Some(at)) => {
                 finish(at, count);
                 if capture.plan.function.library == Library::OpenCl {
@@ -295,7 +317,7 @@ impl Thread {
         }
         for &(list, count, _) in capture.plan.watch.lists.iter().filter(|list| list.2 == event) {
             let address = capture.arguments.get(list);
-            let items = (0..capture.arguments.get(count)).map_while(|at| self.pages.word(address.wrapping_add(8 * at)));
+            let items = (0..capture.arguments.get(count)).map_while(|at| self.pages.item(address, at));
             items.take_while(|&raw| self.process.tracer.handles.slot(event, raw).is_some()).for_each(&mut visit);
         }
     }

@@ -230,12 +230,14 @@ impl Lane {
         };
         let (offset, parts) = (self.fill.appended, [&self.head.buffer[..self.fill.buffered], large]);
         let growth = (self.fill.buffered + large.len()) as u64;
-        let appended = recorder.segments.open(path, self.is_lasting, offset, growth).and_then(|(file, start)| {
+        let append = || {
+            let (file, start) = recorder.segments.open(path, self.is_lasting, offset, growth)?;
             let write =
                 |offset, part: &[u8]| files::write_at(&file, part, offset - start).map(|()| offset + part.len() as u64);
             parts.into_iter().filter(|part| !part.is_empty()).try_fold(offset, write)
-        });
-        match appended {
+        };
+        // Under `--keep`, the second try has a new segment, which may be within a limit on a file's size.
+        match append().or_else(|_: io::Error| append()) {
             Ok(appended) => {
                 self.fill = Fill { appended, buffered: 0 };
                 publish(&mut self.head.fill, self.fill.pack());

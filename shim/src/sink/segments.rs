@@ -7,6 +7,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// So much of the room is dropped at a time.
 const PARTS: u64 = 8;
@@ -20,7 +21,8 @@ struct Segment {
 /// One process's.
 pub struct Segments {
     room: Option<u64>,
-    /// The bytes that they and the heads take up, and the segments by their last write.
+    heads: AtomicU64,
+    /// The bytes that they take up, and the segments by their last write.
     kept: Shared<(u64, VecDeque<Segment>)>,
 }
 
@@ -30,11 +32,16 @@ fn open(lane: &Path, start: u64, is_new: bool) -> io::Result<File> {
 
 impl Segments {
     pub fn new(room: Option<u64>) -> Segments {
-        Segments { room, kept: Shared::default() }
+        Segments { room, heads: AtomicU64::new(0), kept: Shared::default() }
     }
 
     pub fn count_head(&self) {
-        self.kept.lock().0 += size_of::<Head>() as u64;
+        self.heads.fetch_add(size_of::<Head>() as u64, Relaxed);
+    }
+
+    /// Heads cannot be dropped, and half of the room is always left for segments.
+    pub fn is_overfull(&self) -> bool {
+        self.room.is_some_and(|room| self.heads.load(Relaxed) > room / 2)
     }
 
     /// The file for `growth` more bytes at `offset` of a lane, and where it starts.
@@ -49,7 +56,7 @@ impl Segments {
         let mut own = old.unwrap_or_else(|| Segment { lane: lane.into(), start: offset, size: 0 });
         let size = offset + growth - own.start;
         *used = *used + size - std::mem::replace(&mut own.size, size);
-        while *used > room
+        while *used > room - self.heads.load(Relaxed).min(room / 2)
             && let Some(oldest) = segments.pop_front()
         {
             let _ = fs::remove_file(segment_path(&oldest.lane, oldest.start));

@@ -235,7 +235,9 @@ impl Cursor {
         if let Some(stack) = outcome.stack {
             writer.head(Tag::Unsigned, stack.get().into());
         }
-        work.inspect(|work| work.write(&mut writer));
+        if let Some(work) = work {
+            work.write(&mut writer);
+        }
         writer
     }
 
@@ -248,7 +250,7 @@ impl Cursor {
     }
 
     /// Moves past one record, less its frame. An anchor is no entry.
-    #[inline]
+    #[inline(always)]
     pub fn read<'a>(&mut self, record: &'a [u8]) -> Result<Option<Entry<'a>>, Damaged> {
         let (kind, rest) = record.split_first_chunk().ok_or(Damaged)?;
         let (kind, mut reader) = (u16::from_le_bytes(*kind), Reader(rest));
@@ -275,7 +277,7 @@ impl Cursor {
     }
 
     /// The entry for the call whose record was the last.
-    #[inline]
+    #[inline(always)]
     pub fn call<'a>(
         &self,
         function: FunctionId,
@@ -288,7 +290,7 @@ impl Cursor {
         self.entry(self.ticks.since(duration), Body::Call(Call { function, values, end, work }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry<'a>(&self, at: Ticks, body: Body<'a>) -> Entry<'a> {
         Entry { pid: self.pid, rank: self.rank, tid: self.anchor.tid, time_ns: self.anchor.time_ns(at), body }
     }

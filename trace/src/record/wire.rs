@@ -71,6 +71,11 @@ impl Handle {
     }
 }
 
+#[inline(always)]
+pub fn signed_head(value: i64) -> (Tag, u64) {
+    (if value < 0 { Tag::Negative } else { Tag::Unsigned }, value.unsigned_abs())
+}
+
 /// Writes into a buffer that the caller has made large enough: see [`Writer::room`].
 pub struct Writer<'a> {
     buffer: &'a mut [u8],
@@ -103,10 +108,18 @@ impl<'a> Writer<'a> {
             1..8 => self.sized_head(tag, 8 + number as u8, 0, 0),
             8..0x100 => self.sized_head(tag, 1, number, 1),
             0x100..0x1_0000 => self.sized_head(tag, 2, number, 2),
-            0x1_0000..0x1_0000_0000 => self.sized_head(tag, 4, number, 4),
-            0x1_0000_0000..0x1_0000_0000_0000 => self.sized_head(tag, 6, number, 6),
-            _ => self.sized_head(tag, 8, number, 8),
+            _ => {
+                let size = 4 + 2 * (u8::from(number >> 32 != 0) + u8::from(number >> 48 != 0));
+                self.sized_head(tag, size, number, 8);
+                self.len -= usize::from(8 - size);
+            }
         }
+    }
+
+    /// For what is soon overwritten, where time counts and size does not.
+    #[inline(always)]
+    pub fn wide_head(&mut self, tag: Tag, number: u64) {
+        self.sized_head(tag, 8, number, 8);
     }
 
     #[inline(always)]
@@ -125,7 +138,8 @@ impl<'a> Writer<'a> {
 
     #[inline(always)]
     pub fn signed(&mut self, value: i64) {
-        self.head(if value < 0 { Tag::Negative } else { Tag::Unsigned }, value.unsigned_abs());
+        let (tag, number) = signed_head(value);
+        self.head(tag, number);
     }
 
     #[inline(always)]
@@ -155,7 +169,7 @@ impl<'a> Writer<'a> {
     /// Writes `bytes[..len]`. Copying a fixed size, and keeping part of it, saves calling `memcpy`.
     #[inline(always)]
     pub fn raw_prefix(&mut self, bytes: &[u8], len: usize) {
-        match (bytes.first_chunk::<32>(), self.buffer[self.len..].first_chunk_mut()) {
+        match (bytes.first_chunk::<48>(), self.buffer[self.len..].first_chunk_mut()) {
             (Some(from), Some(to)) if len <= from.len() => {
                 *to = *from;
                 self.len += len;
@@ -186,7 +200,7 @@ impl<'a> Reader<'a> {
         self.0.split_off(..count).ok_or(Damaged)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn head(&mut self) -> Result<(Tag, u64), Damaged> {
         let first = self.raw(1)?[0];
         let number = match first & 15 {
@@ -205,7 +219,7 @@ impl<'a> Reader<'a> {
         self.0.first().map(|first| TAGS[usize::from(first >> 4)])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unsigned(&mut self) -> Result<u64, Damaged> {
         match self.head()? {
             (Tag::Unsigned, number) => Ok(number),
@@ -213,7 +227,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn signed(&mut self) -> Result<i64, Damaged> {
         match self.head()? {
             (Tag::Unsigned, number) => Ok(number as i64),

@@ -81,7 +81,7 @@ pub struct Work {
 }
 
 impl Work {
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, out: &mut Writer) {
         let (what, amount) = match self.task {
             Task::Nothing => (0, 0),

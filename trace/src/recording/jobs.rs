@@ -34,8 +34,7 @@ impl Group {
             _ if !self.ranks.is_disjoint(&next.ranks) => false,
             _ if self.places.is_disjoint(&next.places) => true,
             (false, false) => !is_over(STAGGER_NS),
-            (true, true) if self.is_open => self.parent.is_some() && self.parent == next.parent,
-            (true, true) => !is_over(0),
+            (true, true) => self.parent.is_some() && self.parent == next.parent && !is_over(0),
             _ => false,
         }
     }

@@ -45,7 +45,7 @@ impl Recording {
         let (symbolizer, dictionaries, processes, notes) = Default::default();
         let (mut recording, mut seen) =
             (Recording { symbolizer, dictionaries, processes, jobs: 0, notes }, HashSet::new());
-        let is_process = |folder: &PathBuf| folder.join(MANIFEST).is_file();
+        let is_process = |folder: &PathBuf| [MANIFEST, LOST].iter().any(|file| folder.join(file).is_file());
         for (source, folder) in folders.iter().map(AsRef::as_ref).enumerate() {
             ensure!(!folder.is_file(), "{folder:?} is a file; a recording is the folder that was given to --record");
             ensure!(
@@ -74,12 +74,7 @@ impl Recording {
     pub fn follow(&mut self, progress: Progress) -> u64 {
         let sizes = self.processes.iter_mut().map(|process| {
             process.progress = Some(progress.clone());
-            process
-                .lanes(&mut Vec::new())
-                .unwrap_or_default()
-                .iter()
-                .map(Stream::unread_bytes)
-                .fold(0, u64::saturating_add)
+            process.lanes().unwrap_or_default().iter().map(Stream::unread_bytes).fold(0, u64::saturating_add)
         });
         sizes.fold(0, u64::saturating_add)
     }
@@ -110,7 +105,9 @@ impl Recording {
             }
             None => {
                 let json = blobs.read(id).with_context(|| format!("its dictionary {:?}", blobs.path(id)))?;
-                self.dictionaries.push((id, Box::leak(serde_json::from_slice(&json)?)));
+                let dictionary: Box<Dictionary> = serde_json::from_slice(&json)?;
+                ensure!(dictionary.is_plain(), "its dictionary is damaged");
+                self.dictionaries.push((id, Box::leak(dictionary)));
                 self.dictionaries.len() - 1
             }
         };
@@ -132,7 +129,7 @@ impl Recording {
         let mut notes = Vec::new();
         let mut lanes = Vec::new();
         for process in &self.processes {
-            lanes.extend(process.lanes(&mut notes)?.into_iter().map(|stream| (process, stream)));
+            lanes.extend(process.lanes()?.into_iter().map(|stream| (process, stream)));
         }
 
         let advance =

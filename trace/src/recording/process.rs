@@ -98,7 +98,7 @@ impl Process {
         Ok(files)
     }
 
-    pub fn lanes(&self, notes: &mut Vec<String>) -> anyhow::Result<Vec<Stream>> {
+    pub fn lanes(&self) -> anyhow::Result<Vec<Stream>> {
         let (info, mut numbers) =
             (&self.manifest.process, Vec::from_iter(self.lane_files()?.into_iter().map(|file| file.0)));
         numbers.dedup();
@@ -112,10 +112,9 @@ impl Process {
         let cursor = Cursor { pid: info.pid, rank: info.rank, offset_ns, ..Cursor::default() };
         let open = |number| {
             let path = self.folder.join(format!("{LANE_PREFIX}{number}"));
-            let stream = Stream::open(path.clone(), cursor, self.manifest.keep.is_some());
-            Some((number, stream.map_err(|error| notes.push(format!("cannot read {path:?}: {error:#}"))).ok()?))
+            (number, Stream::open(path, cursor, self.manifest.keep.is_some()))
         };
-        let (lanes, files) = (Vec::from_iter(numbers.into_iter().chain(missing).filter_map(open)), self.lane_files()?);
+        let (lanes, files) = (Vec::from_iter(numbers.into_iter().chain(missing).map(open)), self.lane_files()?);
         let complete = |(number, mut lane): (u32, Stream)| {
             let own = files[files.partition_point(|file| file.0 < number)..].iter().take_while(|file| file.0 == number);
             lane.set_segments(own.filter_map(|file| file.1));
@@ -127,8 +126,7 @@ impl Process {
 
     /// Whether `--keep` has dropped its oldest calls.
     pub fn has_dropped(&self) -> bool {
-        self.manifest.keep.is_some()
-            && self.lanes(&mut Vec::new()).is_ok_and(|lanes| lanes.iter().any(Stream::has_dropped))
+        self.manifest.keep.is_some() && self.lanes().is_ok_and(|lanes| lanes.iter().any(Stream::has_dropped))
     }
 
     /// Visits one lane after another, each with its unfinished calls last. That is faster than merging them.
@@ -137,7 +135,7 @@ impl Process {
         notes: &mut Vec<String>,
         mut visit: impl FnMut(&Entry) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        for mut lane in self.lanes(notes)? {
+        for mut lane in self.lanes()? {
             lane.find_map(|entry| visit(entry).err()).map_or(Ok(()), Err)?;
             notes.extend(lane.complaint());
             lane.unfinished().try_for_each(|entry| visit(&entry))?;
@@ -148,7 +146,7 @@ impl Process {
     /// The calls that had not returned, each with its thread. It reads no more of a lane than it must.
     pub fn unfinished_calls(&self) -> Vec<(u32, Invocation)> {
         let mut calls = Vec::new();
-        for mut lane in self.lanes(&mut Vec::new()).unwrap_or_default() {
+        for mut lane in self.lanes().unwrap_or_default() {
             lane.skip_to_end();
             let call = |entry: Entry| match entry.body {
                 Body::Call(call) => {

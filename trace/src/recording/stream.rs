@@ -1,4 +1,4 @@
-//! Reads one lane in order, in bounded memory, with no file left open. What is cut or damaged is skipped
+//! Reads one lane in order, in bounded memory. What is cut or damaged is skipped
 //! up to the next segment.
 
 use super::lane::{BUFFER, Fill, Head, MAGIC, MOST_RECORD, SLOTS, Slot, segment_path};
@@ -12,10 +12,13 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::mem::offset_of;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 const CHUNK: u64 = 128 << 10;
+/// Segments are held open only at descriptors below this.
+const MOST_HELD: i32 = 512;
 const CUT: &str = "it is cut short";
 
 /// Is told of the bytes that have been read since it was last told.
@@ -27,7 +30,8 @@ pub struct Stream {
     cursor: Cursor,
     /// The appended bytes that are still to be read, and where each segment of them starts.
     unread: Range<u64>,
-    segments: VecDeque<u64>,
+    /// Those that `--keep` may drop are held open.
+    segments: VecDeque<(u64, Option<File>)>,
     /// Under `--keep`, a segment that is gone is no damage.
     may_drop: bool,
     /// The head's buffer, which comes last.
@@ -51,27 +55,34 @@ fn read_range(file: &mut File, range: Range<u64>, into: &mut Vec<u8>) -> io::Res
     Ok(file.take(range.end - range.start).read_to_end(into)? as u64)
 }
 
+/// Gives its counts, and whether it is cut short.
+fn read_head(path: &Path, head: &mut Vec<u8>, buffered: &mut Vec<u8>) -> Result<(Fill, Option<String>)> {
+    let (mut file, start) = (files::open(path)?, offset_of!(Head, buffer) as u64);
+    // A live writer may empty the buffer while it is read. Then `appended` has moved on.
+    loop {
+        let mut again = Vec::new();
+        head.clear();
+        buffered.clear();
+        read_range(&mut file, 0..start, head)?;
+        ensure!(MAGIC.starts_with(&head[..head.len().min(MAGIC.len())]), "it is not a lane file");
+        let fill = Fill::unpack(word(head, offset_of!(Head, fill)));
+        ensure!(fill.buffered <= BUFFER, "it is damaged");
+        read_range(&mut file, start..start + fill.buffered as u64, buffered)?;
+        read_range(&mut file, 0..offset_of!(Head, slots) as u64, &mut again)?;
+        if Fill::unpack(word(&again, offset_of!(Head, fill))).appended == fill.appended {
+            return Ok((fill, (file.metadata()?.len() < size_of::<Head>() as u64).then(|| CUT.into())));
+        }
+    }
+}
+
 impl Stream {
-    /// Reads the head. [`Stream::set_segments`] must follow.
-    pub fn open(path: PathBuf, cursor: Cursor, may_drop: bool) -> Result<Stream> {
-        let mut file = files::open(&path)?;
-        let (mut head, mut again) = (Vec::new(), Vec::new());
-        let start = offset_of!(Head, buffer) as u64;
-        // A live writer may empty the buffer while it is read. Then `appended` has moved on.
-        let (fill, buffered) = loop {
-            let mut buffered = Vec::new();
-            head.clear();
-            again.clear();
-            read_range(&mut file, 0..start, &mut head)?;
-            ensure!(MAGIC.starts_with(&head[..head.len().min(MAGIC.len())]), "it is not a lane file");
-            let fill = Fill::unpack(word(&head, offset_of!(Head, fill)));
-            ensure!(fill.buffered <= BUFFER, "it is damaged");
-            read_range(&mut file, start..start + fill.buffered as u64, &mut buffered)?;
-            read_range(&mut file, 0..offset_of!(Head, slots) as u64, &mut again)?;
-            if Fill::unpack(word(&again, offset_of!(Head, fill))).appended == fill.appended {
-                break (fill, buffered);
-            }
-        };
+    /// Reads the head, or else goes on without it. [`Stream::set_segments`] must follow.
+    pub fn open(path: PathBuf, cursor: Cursor, may_drop: bool) -> Stream {
+        let (mut head, mut buffered) = (Vec::new(), Vec::new());
+        let (fill, problem) = read_head(&path, &mut head, &mut buffered).unwrap_or_else(|error| {
+            (head, buffered) = Default::default();
+            (Fill::default(), Some(format!("{error:#}")))
+        });
         let slots = head.get(offset_of!(Head, slots)..).unwrap_or_default().chunks_exact(size_of::<Slot>());
         let unfinished = slots.take(SLOTS).filter_map(|slot| {
             let (start, ids) = (word(slot, offset_of!(Slot, start)), word(slot, offset_of!(Slot, function)));
@@ -79,7 +90,7 @@ impl Stream {
             (start != 0).then(|| (Ticks(start), ids as u16, values.to_vec(), StackId::new((ids >> 32) as u32)))
         });
         let is_headless = head.len() < offset_of!(Head, slots);
-        Ok(Stream {
+        Stream {
             path,
             cursor,
             progress: None,
@@ -87,23 +98,30 @@ impl Stream {
             unread: 0..if is_headless { u64::MAX } else { fill.appended },
             segments: VecDeque::new(),
             may_drop,
-            problem: (file.metadata()?.len() < size_of::<Head>() as u64).then(|| CUT.into()),
+            problem,
             buffered: Some(buffered),
             window: Vec::new(),
             position: 0,
             current: None,
             unfinished: unfinished.collect(),
-        })
+        }
     }
 
     /// They must be in order, and listed after the head was read.
     pub fn set_segments(&mut self, starts: impl Iterator<Item = u64>) {
-        self.segments = starts.filter(|start| self.unread.contains(start)).collect();
-        let first = self.segments.front().copied().unwrap_or(self.unread.end);
+        let hold =
+            |start| files::open(&segment_path(&self.path, start)).ok().filter(|file| file.as_raw_fd() < MOST_HELD);
+        let starts = starts.filter(|start| self.unread.contains(start));
+        self.segments = starts.map(|start| (start, self.may_drop.then(|| hold(start)).flatten())).collect();
+        let first = self.start_of(0);
         if first > 0 && !self.may_drop {
             self.problem.get_or_insert("its first records are missing".into());
         }
         self.unread.start = first;
+    }
+
+    fn start_of(&self, segment: usize) -> u64 {
+        self.segments.get(segment).map_or(self.unread.end, |segment| segment.0)
     }
 
     /// Whether `--keep` has dropped any of it. To be asked before it is read.
@@ -183,25 +201,27 @@ impl Stream {
         self.problem = self.problem.take().or(problem);
         (self.window, self.position) = (Vec::new(), 0);
         self.segments.pop_front();
-        self.unread.start = self.segments.front().copied().unwrap_or(self.unread.end);
+        self.unread.start = self.start_of(0);
     }
 
     /// `None` at the end.
     fn refill(&mut self) -> Option<()> {
         self.window.drain(..self.position);
         self.position = 0;
-        let Some(&start) = self.segments.front() else {
+        let Some(&(start, _)) = self.segments.front() else {
             let is_cut = !std::mem::replace(&mut self.window, self.buffered.take().unwrap_or_default()).is_empty();
             self.problem = self.problem.take().or(is_cut.then(|| CUT.into()));
             return (!self.window.is_empty()).then_some(());
         };
-        let end = self.segments.get(1).copied().unwrap_or(self.unread.end);
+        let end = self.start_of(1);
         if self.unread.start == end || record::measure(&self.window).is_some_and(|(_, size)| size > MOST_RECORD) {
             self.skip_segment((!self.window.is_empty()).then(|| "it is damaged".into()));
             return Some(());
         }
         let range = self.unread.start - start..end.min(self.unread.start.saturating_add(CHUNK)) - start;
-        match files::open(&segment_path(&self.path, start))
+        let held = self.segments[0].1.as_ref().map(File::try_clone);
+        match held
+            .unwrap_or_else(|| files::open(&segment_path(&self.path, start)))
             .and_then(|mut file| read_range(&mut file, range, &mut self.window))
         {
             Ok(0) => self.skip_segment(Some(CUT.into())),

@@ -1,9 +1,9 @@
 //! A call's line.
 
-use super::Store;
 use super::out::{BOLD, DIM, Out, RED, YELLOW};
 use super::stack;
 use super::value::{Values, constant};
+use super::{Memo, Store};
 use crate::record::wire::Damaged;
 use crate::record::{Call, Entry, Outcome};
 use crate::stack::{Stack, StackId};
@@ -19,7 +19,7 @@ pub struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    pub fn call<const JSON: bool>(&self, out: &mut Out<JSON>) -> Result<(), Damaged> {
+    pub fn call<const JSON: bool>(&self, memo: &mut Memo, out: &mut Out<JSON>) -> Result<(), Damaged> {
         out.begin("call", self.entry);
         if JSON {
             out.put(",\"duration_ns\":");
@@ -28,7 +28,10 @@ impl<'a> Line<'a> {
                 None => out.put("null"),
             }
         }
-        self.result(self.invocation(out)?, out)?;
+        memo.append((self.call, self.store), out.bytes, |bytes| {
+            let out = &mut Out::<JSON> { bytes, colour: out.colour };
+            self.result(self.invocation(out)?, out)
+        })?;
         let Some((outcome, duration)) = self.call.end else {
             self.end(self.call.work.and_then(|work| work.site), out);
             return Ok(());
@@ -81,7 +84,7 @@ impl<'a> Line<'a> {
     /// Writes the function and its arguments, and gives the values that follow those.
     pub fn invocation<const JSON: bool>(&self, out: &mut Out<JSON>) -> Result<Values<'a>, Damaged> {
         out.either("", ",\"function\":");
-        out.styled(BOLD, |out| out.word(|out| out.name(&self.names.name)));
+        out.styled(BOLD, |out| out.word(|out| out.put(&self.names.name)));
         let mut values = Values::new(self.call.values, self.dictionary, self.store);
         if self.call.values.is_empty() && !self.names.params.is_empty() {
             return Ok(values);

@@ -4,6 +4,7 @@ mod call;
 mod event;
 mod failure;
 mod kernel;
+mod memo;
 mod memory;
 mod out;
 mod stack;
@@ -11,6 +12,7 @@ mod summary;
 mod table;
 mod value;
 
+pub use memo::Memo;
 pub use stack::describe;
 pub use summary::{stream_name, task_name};
 pub use table::Table;
@@ -89,18 +91,30 @@ impl<'a> Log<'a> {
     }
 
     /// Appends the whole lines, if any, that the settings ask for.
-    pub fn render(&self, entry: &Entry, store: &dyn Store, lines: &mut Vec<u8>) -> Result<(), Damaged> {
+    pub fn render(
+        &self,
+        entry: &Entry,
+        store: &dyn Store,
+        memo: &mut Memo,
+        lines: &mut Vec<u8>,
+    ) -> Result<(), Damaged> {
         let start = lines.len();
         let result = match self.format {
-            Format::Text => self.entry(entry, store, &mut Out::<false> { bytes: lines, colour: self.colour }),
-            Format::Json => self.entry(entry, store, &mut Out::<true> { bytes: lines, colour: false }),
+            Format::Text => self.entry(entry, store, memo, &mut Out::<false> { bytes: lines, colour: self.colour }),
+            Format::Json => self.entry(entry, store, memo, &mut Out::<true> { bytes: lines, colour: false }),
         };
         result.inspect_err(|_| lines.truncate(start))
     }
 
-    fn entry<const JSON: bool>(&self, entry: &Entry, store: &dyn Store, out: &mut Out<JSON>) -> Result<(), Damaged> {
+    fn entry<const JSON: bool>(
+        &self,
+        entry: &Entry,
+        store: &dyn Store,
+        memo: &mut Memo,
+        out: &mut Out<JSON>,
+    ) -> Result<(), Damaged> {
         match entry.body {
-            Body::Call(call) => self.call(entry, &call, store, out),
+            Body::Call(ref call) => self.call(entry, call, store, memo, out),
             Body::Event(json) => {
                 let event = Event::read(json)?;
                 let teller = Teller { entry, dictionary: self.dictionary, store };
@@ -135,30 +149,40 @@ impl<'a> Log<'a> {
         entry: &Entry,
         call: &Call,
         store: &dyn Store,
+        memo: &mut Memo,
         out: &mut Out<JSON>,
     ) -> Result<(), Damaged> {
         let names = self.dictionary.functions.get(usize::from(call.function)).ok_or(Damaged)?;
         let line = call::Line { entry, call, names, dictionary: self.dictionary, store };
         // A call that never returned is where the program hung or died, so `errors` shows it too.
         if self.prints_calls_of(call.function) || (call.end.is_none() && self.topics.has(Topic::Errors)) {
-            line.call(out)?;
+            line.call(memo, out)?;
         }
         Ok(())
     }
 
     /// Appends a call without its times and its thread. In JSON it has no result either.
-    pub fn bare_call(&self, entry: &Entry, call: &Call, store: &dyn Store, bytes: &mut Vec<u8>) -> Result<(), Damaged> {
+    pub fn bare_call(
+        &self,
+        entry: &Entry,
+        call: &Call,
+        store: &dyn Store,
+        memo: &mut Memo,
+        bytes: &mut Vec<u8>,
+    ) -> Result<(), Damaged> {
         let names = self.dictionary.functions.get(usize::from(call.function)).ok_or(Damaged)?;
         let line = call::Line { entry, call, names, dictionary: self.dictionary, store };
-        if self.format == Format::Text {
-            let out = &mut Out::<false> { bytes, colour: false };
-            return line.result(line.invocation(out)?, out);
-        }
-        let start = bytes.len();
-        line.invocation(&mut Out::<true> { bytes, colour: false })?;
-        bytes[start] = b'{';
-        bytes.push(b'}');
-        Ok(())
+        memo.append((call, store), bytes, |bytes| {
+            if self.format == Format::Text {
+                let out = &mut Out::<false> { bytes, colour: false };
+                return line.result(line.invocation(out)?, out);
+            }
+            let start = bytes.len();
+            line.invocation(&mut Out::<true> { bytes, colour: false })?;
+            bytes[start] = b'{';
+            bytes.push(b'}');
+            Ok(())
+        })
     }
 
     /// Text for `run` to say of a process that did not exit: what each thread was in, and what was pending.

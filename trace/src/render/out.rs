@@ -16,7 +16,7 @@ pub struct Out<'a, const JSON: bool> {
 }
 
 impl<const JSON: bool> Out<'_, JSON> {
-    /// For gputrace's own words only: nothing is escaped.
+    /// For gputrace's own words and a dictionary's: nothing is escaped.
     #[inline]
     pub fn put(&mut self, text: &str) {
         self.bytes.extend_from_slice(text.as_bytes());
@@ -118,7 +118,7 @@ impl<const JSON: bool> Out<'_, JSON> {
         }
     }
 
-    /// A name from the dictionary, which a recording could have forged.
+    /// A name from the program's code.
     #[inline]
     pub fn name(&mut self, name: &str) {
         self.escaped(name.as_bytes(), true);

@@ -123,7 +123,7 @@ impl<'a> Values<'a> {
         let handle = Handle::unpack(packed);
         let kind = self.dictionary.kinds.get(usize::from(handle.kind)).ok_or(Damaged)?;
         out.word(|out| {
-            out.name(kind);
+            out.put(kind);
             out.put("#");
             out.number(handle.number);
             if offset > 0 {
@@ -205,7 +205,7 @@ pub fn separator<const JSON: bool>(index: usize, out: &mut Out<JSON>) {
 
 #[inline]
 fn key<const JSON: bool>(name: &str, out: &mut Out<JSON>) {
-    out.word(|out| out.name(name));
+    out.word(|out| out.put(name));
     out.either("=", ":");
 }
 
@@ -230,7 +230,7 @@ pub fn bytes<const JSON: bool>(content: &[u8], cut: bool, out: &mut Out<JSON>) {
 
 pub fn constant<const JSON: bool>(set: &ConstantSet, value: i64, out: &mut Out<JSON>) {
     if let Some(name) = set.name(value) {
-        return out.word(|out| out.name(name));
+        return out.word(|out| out.put(name));
     }
     // OpenCL's enumerators, which start at 0x900, are known by their hex values.
     if value == 0 || (!set.flags && (JSON || value < 0x900)) {
@@ -241,7 +241,7 @@ pub fn constant<const JSON: bool>(set: &ConstantSet, value: i64, out: &mut Out<J
         for (bit, name) in &set.constants {
             if set.flags && bit.count_ones() == 1 && rest & *bit as u64 != 0 {
                 rest &= !*bit as u64;
-                out.name(name);
+                out.put(name);
                 out.put(if rest == 0 { "" } else { "|" });
             }
         }
