@@ -1,6 +1,6 @@
 //! What is worked out once from the settings and the API table. A forked child shares it.
 
-use crate::capture::{self, Outputs, Setter, Steps};
+use crate::capture::{self, Outputs, Setter, Steps, Template};
 use crate::effort::Effort;
 use crate::failures::Faults;
 use crate::hooks::{self, Hook};
@@ -70,6 +70,7 @@ pub struct Plan {
     pub function: &'static Function,
     pub stack_words: usize,
     pub steps: Steps,
+    pub template: Option<Template>,
     /// The live log prints its calls.
     pub is_printed: bool,
     /// Even a successful call is captured: it is logged, names handles, or has a hook.
@@ -157,6 +158,9 @@ impl Tracer {
                 id,
                 function,
                 stack_words,
+                template: (names.has_class("query") && function.library == Library::Cuda)
+                    .then(|| Template::new(id, &steps))
+                    .flatten(),
                 steps,
                 is_printed: log.prints_calls_of(id),
                 is_captured,

@@ -82,6 +82,7 @@ int cuCtxSetCurrent(void *current) { return context = current, 0; }
 int cuCtxEnablePeerAccess(void) { return 0; }
 int cuMemsetD32_v2(void) { return fake_say("too far"), fake_say("Returning 1 from cuMemsetD32_v2"), 1; }
 int cuCtxGetCurrent(void **current) { return *current = context, 0; }
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) { return device < 0 ? 101 : (*flags = device, *active = 100 * device - 1, 0); }
 int cuDevicePrimaryCtxRetain(void **primary, int device) { return *primary = (void *)(device ? 0x700L : 0x780L), 0; }
 
 int cuLaunchKernel(void *function, unsigned blocks) { return !blocks; }

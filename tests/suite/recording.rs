@@ -143,3 +143,21 @@ fn a_lane_that_is_cut_between_records_or_missing_is_reported() {
     std::fs::remove_file(lane).unwrap();
     assert!(sandbox.gputrace("show rec").ok().stderr.contains("lane-0\": No such file"));
 }
+
+#[test]
+fn the_short_ways_record_and_report_what_the_long_one_does() {
+    let (sandbox, unstable) = (
+        Sandbox::with_fake_cuda("queries"),
+        regex::Regex::new(r"(?m)^[\d.]+ \[\d+\] |<[\d.]+.?s>|in [\d.]+.?s|0x7f\w+").unwrap(),
+    );
+    let stable = |text: &str| Vec::from_iter(unstable.replace_all(text, "").lines().skip(1).map(String::from));
+    // A call that is printed takes the long way.
+    let long = stable(&sandbox.gputrace("run -o stdout -- ./app").ok().stdout);
+    sandbox.gputrace("run --record rec -- ./app").ok();
+    assert_eq!(stable(&sandbox.gputrace("show rec").ok().stdout), long);
+    let errors = sandbox.gputrace("run -t errors -o stdout -- ./app").ok().stdout;
+    assert!(
+        errors.matches("error: ").count() == 3 && stable(&errors).iter().all(|line| long.contains(line)),
+        "{errors}"
+    );
+}

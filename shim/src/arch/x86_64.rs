@@ -138,6 +138,8 @@ macro_rules! framing_entry_with_floats {
 }
 framing_entry_with_floats!(pub traced_entry, crate::call::dispatch);
 framing_entry_with_floats!(unbound_entry, route::exports::bind);
+framing_entry!(pub watching_query_entry, crate::call::tiny::<false>);
+framing_entry!(pub recording_query_entry, crate::call::tiny::<true>);
 framing_entry!(pub watching_entry, crate::call::quick::<false, false, false>);
 framing_entry!(pub summing_entry, crate::call::quick::<false, true, false>);
 framing_entry!(pub recording_entry, crate::call::quick::<true, false, false>);

@@ -2,8 +2,10 @@
 
 mod eventful;
 mod quick;
+mod tiny;
 
 pub use quick::{entry_for, quick};
+pub use tiny::tiny;
 
 use crate::arch::{self, Frame};
 use crate::capture::{self, Arguments, Capture, Leading, Stage, memory};

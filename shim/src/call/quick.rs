@@ -27,6 +27,8 @@ pub fn entry_for(plan: &Plan, settings: &Settings) -> unsafe extern "C" fn() {
         (true, false) if is_bare && is_launch && !plan.has_extras => arch::recording_launch_entry,
         (false, false) if is_bare && is_launch && !plan.has_extras => arch::watching_launch_entry,
         _ if !is_plain => arch::traced_entry,
+        (true, false) if plan.template.is_some() => arch::recording_query_entry,
+        (false, false) if plan.template.is_some() => arch::watching_query_entry,
         (true, true) => arch::recording_and_summing_entry,
         (true, false) => arch::recording_entry,
         _ if matches!(plan.steps.outputs, Outputs::Other) => arch::traced_entry,
@@ -47,6 +49,7 @@ struct Begun {
 
 /// # Safety
 /// `frame` must be the frame of a call that took `route`, whose entry is from [`entry_for`].
+#[inline(never)]
 pub unsafe extern "C-unwind" fn quick<const RECORDS: bool, const SUMS: bool, const LAUNCHES: bool>(
     route: &'static Route,
     frame: *mut Frame,
@@ -157,18 +160,18 @@ fn end<const RECORDS: bool, const SUMS: bool>(
 }
 
 /// What the long way needs of a call that began on the short one.
-struct Left {
-    mark: Mark,
-    start: Ticks,
-    leading: Option<Leading>,
+pub(super) struct Left {
+    pub mark: Mark,
+    pub start: Ticks,
+    pub leading: Option<Leading>,
     /// The count that the driver has written, if the call was lent a place for it.
-    filled: Option<u64>,
-    flight: Option<Flight>,
+    pub filled: Option<u64>,
+    pub flight: Option<Flight>,
 }
 
 #[cold]
 #[inline(never)]
-fn finish_slowly(route: &'static Route, frame: *mut Frame, left: Left, tracer: &Tracer, result: u64) -> u64 {
+pub(super) fn finish_slowly(route: &'static Route, frame: *mut Frame, left: Left, tracer: &Tracer, result: u64) -> u64 {
     // SAFETY: it is still the call's frame.
     let mut call = unsafe { Call::new(route, frame, 0) };
     (call.start, call.mark, call.leading, call.flight) = (left.start, Some(left.mark), left.leading, left.flight);

@@ -18,6 +18,13 @@ impl Arguments {
         Arguments { frame, len: size_of::<Frame>() + 8 * plan.stack_words }
     }
 
+    /// # Safety
+    /// The same, for a function with no arguments on the stack.
+    #[inline(always)]
+    pub unsafe fn in_registers(frame: *mut Frame) -> Arguments {
+        Arguments { frame, len: size_of::<Frame>() }
+    }
+
     #[inline(always)]
     pub fn frame(&self) -> *mut Frame {
         self.frame

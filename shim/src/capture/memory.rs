@@ -15,6 +15,7 @@ pub struct Memory {
 /// A little-endian integer of 1, 2, 4 or 8 bytes.
 #[inline(always)]
 pub fn unsigned(bytes: &[u8], size: usize) -> u64 {
+    #[inline(always)]
     fn load<const N: usize>(bytes: &[u8]) -> u64 {
         let mut word = [0; 8];
         word[..N].copy_from_slice(&bytes[..N]);

@@ -5,11 +5,13 @@ mod encoder;
 mod launch;
 pub mod memory;
 mod steps;
+mod template;
 
 pub use arguments::Arguments;
 pub use encoder::write_pointer;
 pub use launch::argument_addresses;
 pub use steps::{Outputs, Setter, Steps, handle_keys};
+pub use template::Template;
 
 use crate::objects::{Slot, addresses};
 use crate::route::Route;

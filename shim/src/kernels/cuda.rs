@@ -46,7 +46,7 @@ impl Process {
         let is_same =
             |(old, new): (&Origin, &Origin)| old.symbol == new.symbol && Arc::ptr_eq(&old.signatures, &new.signatures);
         if !old.as_ref().zip(origin.as_ref()).is_some_and(is_same) {
-            self.tracer.handles.slot(self.tracer.kind("kernel"), handle).inspect(|slot| slot.set_kernel(None));
+            self.tracer.handles.slot(self.tracer.kinds.kernel, handle).inspect(|slot| slot.set_kernel(None));
         }
         if let Some(origin) = origin {
             origins.by_owner.entry(origin.owner).or_default().insert(handle);

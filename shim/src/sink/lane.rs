@@ -8,6 +8,7 @@ use super::recorder::Recorder;
 use crate::process::Process;
 use gputrace_api::FunctionId;
 use gputrace_trace::files;
+use gputrace_trace::record::blank::Blank;
 use gputrace_trace::record::wire::Writer;
 use gputrace_trace::record::work::Work;
 use gputrace_trace::record::{self, Anchor, Cursor, Note, OVERHEAD, Outcome, Ticks};
@@ -189,6 +190,20 @@ impl Lane {
             self.lost.inspect(|lost| _ = lost.fetch_add(1, Relaxed));
         }
         at + size - (after - before)..at + size
+    }
+
+    /// Records nothing, and gives nothing, unless the call fits its blank.
+    #[inline(always)]
+    pub fn blank_call<const N: usize>(
+        &mut self,
+        blank: &Blank,
+        times: (Ticks, Ticks),
+        numbers: [(u8, u64); N],
+    ) -> Option<()> {
+        let room = self.head.buffer.get_mut(self.fill.buffered..)?.first_chunk_mut().filter(|_| self.is_recording)?;
+        let size = self.cursor.write_blank(room, blank, times, numbers)?;
+        self.commit(size);
+        Some(())
     }
 
     /// What [`Lane::call`] or [`Lane::note`] has just written.

@@ -1,5 +1,6 @@
 //! Records: what a thread appends to its lane. `docs/recording.md` gives the grammar.
 
+pub mod blank;
 pub mod wire;
 pub mod work;
 

@@ -116,6 +116,12 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// Gives the place of its number, which is to be filled in later.
+    pub fn blank_head(&mut self, tag: Tag, size: u8) -> u8 {
+        self.sized_head(tag, size, 0, size.into());
+        self.len as u8 - size
+    }
+
     /// For what is soon overwritten, where time counts and size does not.
     #[inline(always)]
     pub fn wide_head(&mut self, tag: Tag, number: u64) {

@@ -97,7 +97,7 @@ impl<'a> Values<'a> {
         out: &mut Out<JSON>,
     ) -> Result<Option<usize>, Damaged> {
         let index = self.reader.unsigned()? as usize;
-        out.number(index);
+        out.unsigned(index as u64);
         if !JSON && let Some((Param { name: Some(name), .. }, _)) = mention.kernel.signature().params.get(index) {
             out.put(" ");
             out.quoted(name.as_bytes(), false);

@@ -32,6 +32,16 @@ impl<const JSON: bool> Out<'_, JSON> {
         self.put(itoa::Buffer::new().format(number));
     }
 
+    /// The same. Most are so short that calling `memcpy` would cost more than all else.
+    #[inline]
+    pub fn unsigned(&mut self, number: u64) {
+        match number {
+            ..10 => self.bytes.push(b'0' + number as u8),
+            10..100 => self.bytes.extend_from_slice(&[b'0' + number as u8 / 10, b'0' + number as u8 % 10]),
+            _ => self.number(number),
+        }
+    }
+
     pub fn hex(&mut self, number: u64) {
         self.put("0x");
         let digits = (67 - (number | 1).leading_zeros()) / 4;
@@ -142,12 +152,10 @@ impl<const JSON: bool> Out<'_, JSON> {
             return self.number(entry.time_ns);
         }
         self.styled(DIM, |out| {
-            out.number(entry.time_ns / 1_000_000_000);
-            // The leading 1 keeps the zeros, and gives way to the point.
-            let point = out.bytes.len();
-            out.number(1_000_000 + entry.time_ns / 1000 % 1_000_000);
-            out.bytes[point] = b'.';
-            out.put(" [");
+            out.unsigned(entry.time_ns / 1_000_000_000);
+            let micros = (entry.time_ns / 1000 % 1_000_000) as u32;
+            let [a, b, c, d, e, f] = [100_000, 10_000, 1000, 100, 10, 1].map(|unit| b'0' + (micros / unit % 10) as u8);
+            out.bytes.extend_from_slice(&[b'.', a, b, c, d, e, f, b' ', b'[']);
             if let Some(rank) = entry.rank {
                 out.put("rank ");
                 out.number(rank);
@@ -160,15 +168,16 @@ impl<const JSON: bool> Out<'_, JSON> {
 
     pub fn duration(&mut self, ns: u64) {
         let (tenths, unit) = match ns {
-            ..1_000 => (None, "ns"),
-            1_000..1_000_000 => (Some((ns + 50) / 100), "us"),
-            1_000_000..1_000_000_000 => (Some((ns + 50_000) / 100_000), "ms"),
-            _ => (Some(ns.saturating_add(50_000_000) / 100_000_000), "s"),
+            ..1_000 => {
+                self.unsigned(ns);
+                return self.put("ns");
+            }
+            1_000..1_000_000 => ((ns + 50) / 100, "us"),
+            1_000_000..1_000_000_000 => ((ns + 50_000) / 100_000, "ms"),
+            _ => (ns.saturating_add(50_000_000) / 100_000_000, "s"),
         };
-        self.number(tenths.map_or(ns, |tenths| tenths / 10));
-        if let Some(tenths) = tenths {
-            self.bytes.extend([b'.', b'0' + (tenths % 10) as u8]);
-        }
+        self.unsigned(tenths / 10);
+        self.bytes.extend([b'.', b'0' + (tenths % 10) as u8]);
         self.put(unit);
     }
 }

@@ -84,7 +84,7 @@ impl<'a> Values<'a> {
     pub fn next<const JSON: bool>(&mut self, out: &mut Out<JSON>) -> Result<(), Damaged> {
         let (tag, number) = self.reader.head()?;
         match tag {
-            Tag::Unsigned => out.number(number),
+            Tag::Unsigned => out.unsigned(number),
             Tag::Negative => out.number((number as i64).wrapping_neg()),
             Tag::Address | Tag::Unread if number == 0 => out.either("NULL", "null"),
             Tag::Address | Tag::Unread => out.word(|out| out.hex(number)),
@@ -125,7 +125,7 @@ impl<'a> Values<'a> {
         out.word(|out| {
             out.put(kind);
             out.put("#");
-            out.number(handle.number);
+            out.unsigned(handle.number);
             if offset > 0 {
                 out.put("+");
                 out.number(offset);
@@ -228,10 +228,15 @@ pub fn bytes<const JSON: bool>(content: &[u8], cut: bool, out: &mut Out<JSON>) {
     });
 }
 
+#[inline]
 pub fn constant<const JSON: bool>(set: &ConstantSet, value: i64, out: &mut Out<JSON>) {
     if let Some(name) = set.name(value) {
         return out.word(|out| out.put(name));
     }
+    unnamed(set, value, out)
+}
+
+fn unnamed<const JSON: bool>(set: &ConstantSet, value: i64, out: &mut Out<JSON>) {
     // OpenCL's enumerators, which start at 0x900, are known by their hex values.
     if value == 0 || (!set.flags && (JSON || value < 0x900)) {
         return out.number(value);
