@@ -46,6 +46,11 @@ impl Dictionary {
         names.all(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_'))
     }
 
+    #[inline]
+    pub fn function(&self, id: FunctionId) -> Option<&FunctionNames> {
+        self.functions.get(usize::from(id))
+    }
+
     /// Its number, if it has no name.
     pub fn status_name(&self, function: &FunctionNames, code: i32) -> Cow<'_, str> {
         let name = self.sets.get(usize::from(function.status)).and_then(|statuses| statuses.name(code.into()));

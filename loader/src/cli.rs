@@ -2,20 +2,45 @@
 
 use crate::reading::Runs;
 use anyhow::{Result, anyhow};
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use gputrace_trace::options::{OPTIONS, Opt, Settings};
+use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
+use gputrace_trace::options::{FAILURES, OPTIONS, Opt, Settings};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-const RUN_EXAMPLES: &str = "\
-Examples:
-  gputrace run -- ./app                          every call, failure and build
-  gputrace run -t errors -- python train.py      failures only
-  gputrace run --only %launch,%copy -- ./app     launches and copies
-  gputrace run --check fault -- python train.py  name the kernel that faults
-  gputrace run --record rec -- ./app             record now, `gputrace show rec` later
-  gputrace run --record rec --time -- ./app      with times on the device, for `gputrace report rec`
-  gputrace run --dump src -- ./app               save its kernels, to edit and use with --replace src";
+/// Each is a command line and what it is for. A command's help has its own, and the overview those with a star.
+const EXAMPLES: &str = "\
+* run -t errors -- python train.py | explain each failure
+* run -- ./app | log every call too
+  run --only %launch,%copy -- ./app | only launches and copies
+* run -t errors --check fault -- ./app | name the kernel that faults
+* run -t errors --hang 30s -- ./app | say what it is stuck in
+* run -t errors,mem -- ./app | what holds memory, and what leaks
+* run -t errors --check nan -- ./app | find the first NaN
+* run --record rec --time -- ./app | record it all, with times on the device
+  run --dump src -- ./app | save its kernels, for --replace src
+  show rec | the log that it would have printed
+  show rec -t errors | only its failures
+  show rec --only %launch --format json | its launches, for jq
+* report rec | sum that up on one screen
+  report rec --html report.html | one page, for a bug report
+  report host1/rec host2/rec | a job on two hosts
+  export rec --to perfetto -o app.pftrace | a timeline for ui.perfetto.dev
+  export rec --to parquet -o tables | tables for DuckDB or Spark
+  diff good bad | two recordings, best made with --hash
+  replay c/0053-relax | one launch from --capture c
+  replay c/0053-relax --device 1 --tolerance 1e-5 | on another GPU
+  man > gputrace.1 | read it with man -l gputrace.1
+  completions bash > ~/.gputrace.bash | source that in ~/.bashrc";
+
+fn examples(is_wanted: impl Fn(&str) -> bool) -> Option<String> {
+    let rows =
+        Vec::from_iter(EXAMPLES.lines().filter(|line| is_wanted(line)).filter_map(|line| line[2..].split_once(" | ")));
+    let width = rows.iter().map(|row| row.0.len()).max()?;
+    Some(
+        rows.iter()
+            .fold("Examples:".into(), |text, (line, what)| format!("{text}\n  gputrace {line:width$}  # {what}")),
+    )
+}
 
 fn option(option: &Opt) -> Arg {
     Arg::new(option.flag)
@@ -27,6 +52,12 @@ fn option(option: &Opt) -> Arg {
         .action(ArgAction::Append)
         .num_args(usize::from(!option.value_name.is_empty()))
         .default_missing_values(option.value_name.is_empty().then_some("1"))
+        .value_hint(match option.value_name {
+            "" => ValueHint::Unknown,
+            "DIR" => ValueHint::DirPath,
+            "FILE" => ValueHint::FilePath,
+            _ => ValueHint::Other,
+        })
         .help(option.help)
 }
 
@@ -40,17 +71,21 @@ pub fn command() -> Command {
         .trailing_var_arg(true);
     let run = Command::new("run")
         .about("Run a program and trace its GPU calls, and those of its children")
-        .args(OPTIONS.iter().map(|row| option(row).help(format!("{} [{}]", row.help, row.variable))))
+        .args(
+            OPTIONS
+                .iter()
+                .map(|row| option(row).help(format!("{} [{}]", row.help, row.variable)).help_heading(row.group.title)),
+        )
         .arg(
             Arg::new("exit-code")
                 .long("exit-code")
                 .value_name("N")
                 .value_parser(value_parser!(u8).range(1..))
                 .overrides_with("exit-code")
+                .help_heading(FAILURES.title)
                 .help("Exit with N if any process had a real failure that no retry recovered from"),
         )
-        .arg(program)
-        .after_help(RUN_EXAMPLES);
+        .arg(program.value_hint(ValueHint::CommandWithArguments));
     let reader = |name, flags: &[&str]| {
         let recording = Arg::new("recording")
             .value_name("RECORDING")
@@ -121,7 +156,7 @@ pub fn command() -> Command {
     let probe = Command::new("probe").hide(true).args([operand("api"), operand("library")]);
     Command::new("gputrace")
         .version(env!("CARGO_PKG_VERSION"))
-        .about("strace for GPU programs: logs the CUDA and OpenCL calls of an unmodified program")
+        .about("strace for GPU programs: logs and explains the CUDA and OpenCL calls of an unmodified program")
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommands([
@@ -134,7 +169,21 @@ pub fn command() -> Command {
             doctor,
             probe,
             Command::new("lib").about("Print the library's path, for LD_PRELOAD=$(gputrace lib)"),
+            Command::new("man").about("Print the man page"),
+            Command::new("completions").about("Print the completions for a shell").arg(
+                Arg::new("shell")
+                    .value_name("SHELL")
+                    .value_parser(value_parser!(clap_complete::Shell))
+                    .ignore_case(true)
+                    .required(true),
+            ),
+            Command::new("reference").hide(true),
         ])
+        .after_help(examples(|line| line.starts_with('*')).unwrap_or_default())
+        .mut_subcommands(|command| match examples(|line| line[2..].split(' ').next() == Some(command.get_name())) {
+            Some(text) => command.after_help(text),
+            None => command,
+        })
 }
 
 /// Applies the flags that were given, and lists them. Lists and texts that are given twice are joined; of any

@@ -12,6 +12,7 @@ mod diff;
 mod doctor;
 mod export;
 mod library;
+mod manual;
 mod output;
 mod reading;
 mod replay;
@@ -46,6 +47,11 @@ extern "C" fn main(_: c_int, _: *const *const c_char) -> c_int {
         Some(("diff", matches)) => diff::diff(matches),
         Some(("replay", matches)) => replay::replay(matches),
         Some(("doctor", _)) => doctor::doctor(),
+        Some(("man", _)) => manual::man().map(|()| 0),
+        Some(("reference", _)) => manual::reference().map(|()| 0),
+        Some(("completions", matches)) => {
+            manual::completions(*matches.get_one("shell").expect("it is required")).map(|()| 0)
+        }
         Some(("probe", matches)) => {
             let [api, library] =
                 ["api", "library"].map(|name| matches.get_one::<OsString>(name).cloned().unwrap_or_default());

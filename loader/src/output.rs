@@ -1,5 +1,5 @@
 //! A file that a command writes. It appears whole or not at all, only its user can read it, and it
-//! neither fills the disk nor replaces a file that gputrace did not write.
+//! neither fills the disk nor replaces a file that lacks the mark of its kind.
 
 use anyhow::{Context, Result, ensure};
 use gputrace_trace::disk;

@@ -25,7 +25,7 @@ pub fn show(matches: &ArgMatches) -> Result<()> {
         recording.dictionaries.iter().map(|(_, names)| Log::new(&settings, names, stdout.is_terminal())),
     );
 
-    let (mut lines, mut damaged, mut memo) = (Vec::new(), 0u64, Memo::new());
+    let (mut lines, mut damaged, mut memo) = (Vec::new(), 0u64, Memo::default());
     let mut print = |process: &Process, entry: &Entry| {
         damaged += u64::from(logs[process.dictionary].render(entry, process, &mut memo, &mut lines).is_err());
         if lines.len() >= BATCH {

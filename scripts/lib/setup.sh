@@ -3,6 +3,8 @@
 cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
 target=${CARGO_TARGET_DIR:-$PWD/target}
 deps=$target/test-deps
+# The command finds the library beside it, so it need not build another to carry.
+export GPUTRACE_LIBRARY=
 
 # Installs those of the given Debian or Ubuntu packages that are missing.
 need_packages() {
@@ -45,10 +47,15 @@ need_opencl() {
     need_packages build-essential ocl-icd-opencl-dev pocl-opencl-icd
 }
 
-# The vendors' headers and libraries, which may not be committed, and the Python tools.
+need_python() {
+    need_packages ca-certificates python3-venv
+    once python make_venv pyopencl==2026.1.5 mako opencv-python-headless==4.13.0.92 py-rattler ruff mypy wheel
+}
+
+# The vendors' headers and libraries, which may not be committed.
 need_vendor_files() {
-    need_packages build-essential ca-certificates python3-venv libgl-dev libegl-dev libvdpau-dev libva-dev
-    once python make_venv pyopencl==2026.1.5 mako opencv-python-headless==4.13.0.92 py-rattler ruff mypy
+    need_packages build-essential libgl-dev libegl-dev libvdpau-dev libva-dev
+    need_python
     once cuda13 unpack_wheels nvidia-cuda-runtime==13.5.76 nvidia-cuda-profiler-api==13.5.76 \
         nvidia-cuda-nvrtc==13.5.79 nvidia-nvjitlink==13.5.79 nvidia-cuda-nvcc==13.5.79.post1 \
         nvidia-cuda-crt==13.5.79 nvidia-nvvm==13.5.79 nvidia-cuda-cuobjdump==13.5.76

@@ -9,16 +9,20 @@ use gputrace_trace::image::until_nul;
 use rustc_hash::FxHashMap;
 
 pub const CL_DEVICE_NAME: u32 = 0x102b;
-pub const CL_EVENT_COMMAND_EXECUTION_STATUS: u32 = 0x11d3;
+const CL_EVENT_COMMAND_EXECUTION_STATUS: u32 = 0x11d3;
 pub const CL_EVENT_COMMAND_QUEUE: u32 = 0x11d0;
+pub const CL_IMAGE_ELEMENT_SIZE: u32 = 0x1111;
 pub const CL_INVALID_PROGRAM_EXECUTABLE: i32 = -45;
 pub const CL_INVALID_VALUE: i32 = -30;
+pub const CL_KERNEL_ARG_ADDRESS_QUALIFIER: u32 = 0x1196;
 pub const CL_KERNEL_PROGRAM: u32 = 0x1194;
 pub const CL_MEM_ASSOCIATED_MEMOBJECT: u32 = 0x1107;
 pub const CL_MEM_SIZE: u32 = 0x1102;
 pub const CL_PROGRAM_BUILD_OPTIONS: u32 = 0x1182;
 pub const CL_PROGRAM_KERNEL_NAMES: u32 = 0x1168;
 pub const CL_PROGRAM_SOURCE: u32 = 0x1164;
+pub const CL_QUEUE_CONTEXT: u32 = 0x1090;
+pub const CL_QUEUE_DEVICE: u32 = 0x1091;
 pub const CL_QUEUE_PROPERTIES: u32 = 0x1093;
 
 pub const CUDA_ERROR_INVALID_VALUE: i32 = 1;
@@ -71,6 +75,23 @@ impl Driver {
         Some(output).filter(|output| !output.is_empty())
     }
 
+    /// That of the current context.
+    pub fn current_gpu(self) -> Option<i32> {
+        let mut ordinal = 0;
+        ok(function!(self, "cuCtxGetDevice", (device: &mut i32))?(&mut ordinal)).map(|()| ordinal)
+    }
+
+    pub fn gpu_count(self) -> Option<i32> {
+        let mut count = 0;
+        ok(function!(self, "cuDeviceGetCount", (count: &mut i32))?(&mut count)).map(|()| count)
+    }
+
+    pub fn gpu_name(self, device: i32) -> Option<String> {
+        let (get, mut name) =
+            (function!(self, "cuDeviceGetName", (name: &mut [u8; 256], size: i32, device: i32))?, [0; 256]);
+        ok(get(&mut name, 255, device)).map(|()| text_of(name))
+    }
+
     pub fn gpu_attribute(self, device: i32, attribute: i32) -> Option<u32> {
         let (get, mut value) =
             (function!(self, "cuDeviceGetAttribute", (value: &mut u32, attribute: i32, device: i32))?, 0);
@@ -117,6 +138,15 @@ pub struct Finds {
 pub struct Remembered<'a>(pub Driver, pub &'a mut Finds);
 
 impl Remembered<'_> {
+    /// Above zero, an OpenCL event is still under way. Below, it has failed or cannot be asked.
+    pub fn event_status(self, event: u64) -> i32 {
+        let get =
+            function!(self, "clGetEventInfo", (event: u64, key: u32, size: usize, value: &mut i32, size_ret: u64));
+        let mut status = -1;
+        get.map(|get| get(event, CL_EVENT_COMMAND_EXECUTION_STATUS, 4, &mut status, 0));
+        status
+    }
+
     #[inline(always)]
     pub fn find(self, name: &'static str) -> Option<usize> {
         match self.1.last {

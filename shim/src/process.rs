@@ -19,7 +19,6 @@ use gputrace_trace::recording::{KERNELS, STACKS};
 use gputrace_trace::stack::StackId;
 use once_cell::race::OnceRef;
 use std::collections::HashSet;
-use std::ffi::CStr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
 use std::{fs, io, ptr};
@@ -39,7 +38,7 @@ pub struct Process {
     pub profiles: crate::effort::Profiles,
     pub timers: crate::timing::Timers,
     /// When it made its first GPU call.
-    pub born_ns: u128,
+    pub born_ns: u64,
     /// The program has paused the live log, which has left out so many errors.
     pub is_paused: AtomicBool,
     pub hidden_errors: AtomicU64,
@@ -99,13 +98,6 @@ pub fn get() -> &'static Process {
     unsafe { &*cell.load(Ordering::Acquire) }
 }
 
-fn host_name() -> String {
-    let mut name = [0u8; 256];
-    // SAFETY: the length is the buffer's.
-    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
-    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into()
-}
-
 impl Process {
     fn new(current: &'static AtomicPtr<Process>) -> Process {
         let tracer = tracer::get();
@@ -113,7 +105,7 @@ impl Process {
             pid: std::process::id(),
             parent: std::os::unix::process::parent_id(),
             program: std::env::args_os().next().unwrap_or_default().to_string_lossy().into(),
-            host: host_name(),
+            host: gputrace_trace::run::host_name(),
             rank: startup::rank(),
             start_unix_ns: tracer.settings.run.as_ref().map_or(startup::get().origin.unix_ns, |run| run.start_unix_ns),
         };
@@ -131,7 +123,7 @@ impl Process {
             buffers: Default::default(),
             profiles: Default::default(),
             timers: Default::default(),
-            born_ns: std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos(),
+            born_ns: gputrace_trace::run::unix_ns(),
             is_paused: AtomicBool::new(false),
             hidden_errors: AtomicU64::new(0),
             spare_threads: Default::default(),

@@ -1,4 +1,4 @@
-//! What belongs to one thread: the call that it is in, its lane, and its share of the live log.
+//! What belongs to one thread: the call that it is in, and the records that it makes.
 
 use crate::call::Enclosing;
 use crate::capture::memory::Pages;
@@ -12,20 +12,15 @@ use crate::pending::Launcher;
 use crate::process::{self, Process};
 use crate::requests::Ranges;
 use crate::room::{self, Room, with_room};
-use crate::sink::Lane;
+use crate::sink::{Blob, Lane, Printer};
 use crate::stacks::Walker;
 use crate::tracer::Tracer;
 use crate::{arch, startup};
 use gputrace_trace::event::Event;
 use gputrace_trace::explain::builds::Code;
-use gputrace_trace::kernel::{Kernel, KernelId};
 use gputrace_trace::options::{Settings, Topic};
-use gputrace_trace::record::{Body, Cursor, Entry, Note, Ticks};
-use gputrace_trace::recording::BlobId;
-use gputrace_trace::render::{Memo, Store};
-use gputrace_trace::stack::{ItemId, Module, Node, Stacks, Symbol};
+use gputrace_trace::record::{Body, Cursor, Note, Ticks};
 use once_cell::race::OnceNonZeroUsize;
-use std::borrow::Cow;
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::num::NonZero;
@@ -171,20 +166,10 @@ pub struct Thread {
     anchor_due: Ticks,
 }
 
-pub struct Printer {
-    process: &'static Process,
-    lines: Vec<u8>,
-    memo: Memo,
-}
-
-/// Content that an event refers to by its id.
-pub type Blob<'a> = (BlobId, &'a [u8]);
-
 impl Thread {
     fn new(process: &'static Process) -> Thread {
         let lane = Lane::new(process);
-        let memo = if process.tracer.settings.topics().has(Topic::Calls) { Memo::new() } else { Memo::default() };
-        let printer = Printer { process, lines: Vec::new(), memo };
+        let printer = Printer::new(process);
         let (tracker, walker, pages, ranges, finds, launcher, recent, refused_image) = Default::default();
         Thread {
             process,
@@ -261,8 +246,7 @@ impl Thread {
         self.profile.inspect(|profile| profile.add(|profile| profile.add_event(event)));
         let is_error = matches!(event, Event::Finding(_) | Event::Error(_));
         let is_asked_for = matches!(event, Event::Notice { .. } | Event::Message { .. } | Event::Memory(_));
-        let is_printed =
-            self.process.tracer.log.prints_event(event) && (is_asked_for || !self.printer.is_paused(is_error));
+        let is_printed = self.tracer.log.prints_event(event) && (is_asked_for || !self.printer.is_paused(is_error));
         if !is_printed && self.settings().record.is_none() {
             return;
         }
@@ -321,7 +305,7 @@ impl Thread {
             Note::Change(_) => (Body::Change(bytes), self.settings().topics().has(Topic::Mem)),
             Note::Span(span) => {
                 self.profile.inspect(|profile| profile.add(|profile| profile.add_span(span)));
-                (Body::Span(bytes), self.process.tracer.log.prints_calls_of(span.function))
+                (Body::Span(bytes), self.tracer.log.prints_calls_of(span.function))
             }
         };
         if is_printed && !self.printer.is_paused(false) {
@@ -334,62 +318,5 @@ impl Thread {
         if self.process.is_new_notice(&message) {
             self.event(&Event::Notice { message }, &[]);
         }
-    }
-}
-
-impl Printer {
-    /// Whether an entry is to be left out.
-    #[inline]
-    pub fn is_paused(&self, is_error: bool) -> bool {
-        let is_paused = self.process.is_paused.load(Relaxed);
-        if is_paused && is_error {
-            self.process.hidden_errors.fetch_add(1, Relaxed);
-        }
-        is_paused
-    }
-
-    /// Writes what the settings ask to see of `entry`, with one `write`.
-    pub fn print(&mut self, entry: &Entry, blobs: &[Blob], is_failure: bool) {
-        self.lines.clear();
-        let process = self.process;
-        with_room(|| {
-            process
-                .tracer
-                .log
-                .render(entry, &Live { process, blobs }, &mut self.memo, &mut self.lines)
-                .expect("gputrace wrote the record");
-            if !self.lines.is_empty() {
-                process.output.write(&self.lines, is_failure);
-            }
-        });
-    }
-}
-
-pub struct Live<'a> {
-    pub process: &'a Process,
-    pub blobs: &'a [Blob<'a>],
-}
-
-impl Store for Live<'_> {
-    fn start_unix_ns(&self) -> u64 {
-        self.process.info.start_unix_ns
-    }
-
-    fn blob(&self, id: BlobId) -> Option<Cow<'_, [u8]>> {
-        self.blobs.iter().find(|blob| blob.0 == id).map(|blob| blob.1.into())
-    }
-
-    fn kernel(&self, id: KernelId) -> Option<&Kernel> {
-        self.process.tracer.descriptions.get(id as usize)
-    }
-}
-
-impl Stacks for Live<'_> {
-    fn node(&self, id: ItemId) -> Option<&Node> {
-        self.process.node(id)
-    }
-
-    fn symbols(&self, module: &Module, offset: u64) -> Vec<Symbol> {
-        self.process.symbols(module, offset)
     }
 }

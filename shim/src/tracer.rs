@@ -164,7 +164,12 @@ impl Tracer {
                 steps,
                 is_printed: log.prints_calls_of(id),
                 is_captured,
-                shows_arguments: is_captured || settings.hang.is_some() || (settings.run.is_some() && may_block),
+                shows_arguments: is_logged
+                    || is_checked
+                    || effort.is_some()
+                    || hook.is_some()
+                    || settings.hang.is_some()
+                    || (settings.run.is_some() && may_block),
                 is_prepared,
                 is_eventful: is_prepared || takes_stack || hook.is_some() || function.role.is_some(),
                 has_extras: is_checked

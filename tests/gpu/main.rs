@@ -201,6 +201,17 @@ gpu_tests!(
         assert!(launches(&log) > 1000 && arguments_of(&log, "FillFunctor<float>")[0].is_u64());
     }
 
+    fn the_wheel_traces_pytorch() {
+        let sandbox = Sandbox::default();
+        let install = format!("python3 -m pip install -q --no-index --prefix prefix '{}'/*.whl", built(""));
+        let run = format!(
+            "$(find prefix -path '*/bin/gputrace') run --format json -o log -- python3 {}",
+            source("gpu/train.py")
+        );
+        sandbox.shell(&format!("{install} && {run}")).ok();
+        assert!(launches(&Log::parse(&sandbox.read("log"))) > 1000);
+    }
+
     fn pytorch_launches_match_the_profilers_kernels() {
         let sandbox = Sandbox::default();
         let words = ["python3", &source("gpu/train.py"), "--profile"];

@@ -97,7 +97,7 @@ fn it_works_from_a_folder_with_spaces() {
     std::fs::create_dir(sandbox.path("my tools")).unwrap();
     sandbox.command(&["cp", &built("gputrace"), &built("libgputrace.so"), "my tools"]).ok();
     let script = "'my tools/gputrace' run -- ./app && LD_PRELOAD=$('my tools/gputrace' lib) ./app";
-    let ran = sandbox.shell(script).env("TMPDIR", sandbox.path("")).ok();
+    let ran = sandbox.shell(script).env("XDG_CACHE_HOME", sandbox.path("")).ok();
     assert_eq!(ran.stderr.matches("cuDriverGetVersion(").count(), 2, "{}", ran.stderr);
 }
 

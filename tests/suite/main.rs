@@ -2,10 +2,12 @@
 
 mod abi;
 mod builds;
+mod docs;
 mod doctor;
 mod evidence;
 mod exports;
 mod failures;
+mod formats;
 mod harm;
 mod images;
 mod jobs;

@@ -29,7 +29,7 @@ fn leaks_from_c() {
 
 #[test]
 fn leaks_from_rust() {
-    check_leaks("programs/leaks.rs", &[env!("CARGO_BIN_EXE_leaks")]);
+    check_leaks("programs/leaks.rs", &[gputrace_tests::target().join("debug/examples/leaks").to_str().unwrap()]);
 }
 
 #[test]

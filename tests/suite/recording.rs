@@ -148,7 +148,7 @@ fn a_lane_that_is_cut_between_records_or_missing_is_reported() {
 fn the_short_ways_record_and_report_what_the_long_one_does() {
     let (sandbox, unstable) = (
         Sandbox::with_fake_cuda("queries"),
-        regex::Regex::new(r"(?m)^[\d.]+ \[\d+\] |<[\d.]+.?s>|in [\d.]+.?s|0x7f\w+").unwrap(),
+        regex::Regex::new(r"(?m)^[\d.]+ \[\d+\] |<[\d.]+.?s>|in [\d.]+.?s|0x\w{9,}").unwrap(),
     );
     let stable = |text: &str| Vec::from_iter(unstable.replace_all(text, "").lines().skip(1).map(String::from));
     // A call that is printed takes the long way.

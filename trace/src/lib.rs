@@ -24,6 +24,7 @@ pub mod run;
 pub mod stack;
 pub mod summary;
 pub mod table;
+pub mod words;
 
 /// Property tests draw the same cases in every run.
 #[cfg(test)]

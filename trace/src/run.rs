@@ -65,3 +65,7 @@ impl Run {
 pub fn unix_ns() -> u64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
 }
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}

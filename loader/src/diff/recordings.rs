@@ -4,7 +4,7 @@ use super::first_line;
 use super::steps::{self, Step, What};
 use crate::{printable, say};
 use anyhow::{Result, anyhow};
-use gputrace_trace::explain::grouped;
+use gputrace_trace::words::grouped;
 use serde_json::Value;
 use std::collections::{BTreeMap, VecDeque};
 use std::path::{Path, PathBuf};

@@ -40,7 +40,7 @@ pub struct Step {
 
 fn is_step(recording: &Recording, process: &Process, entry: &Entry) -> bool {
     let Body::Call(call) = entry.body else { return false };
-    let Some(names) = recording.dictionaries[process.dictionary].1.functions.get(usize::from(call.function)) else {
+    let Some(names) = recording.dictionaries[process.dictionary].1.function(call.function) else {
         return false;
     };
     let is_noise = names.has_class("query") || NOISE.contains(&gputrace_api::family(&names.name));
@@ -83,7 +83,9 @@ impl Names {
 /// Visits each step in the order of time, and gives what the user should be told of the recording.
 pub fn for_each(path: &Path, mut visit: impl FnMut(Step) -> Result<()>) -> Result<Vec<String>> {
     let recording = Recording::open(path)?;
-    let key = |process: &Process, entry: &Entry| (process.manifest.process.rank, entry.pid, entry.tid);
+    let key = |process: &Process, entry: &Entry| {
+        (process.job, process.manifest.process.rank, entry.pid, std::ptr::from_ref(process), entry.tid)
+    };
     let mut threads = BTreeSet::new();
     recording.for_each(|process, entry| {
         threads.extend(is_step(&recording, process, entry).then(|| key(process, entry)));
@@ -96,7 +98,7 @@ pub fn for_each(path: &Path, mut visit: impl FnMut(Step) -> Result<()>) -> Resul
         let settings = Settings::default().with_format(format);
         Vec::from_iter(recording.dictionaries.iter().map(|(_, names)| Log::new(&settings, names, false)))
     });
-    let mut memo = Memo::new();
+    let mut memo = Memo::default();
     let notes = recording.for_each(|process, entry| {
         let Some((thread, names)) = threads.get_mut(&key(process, entry)) else { return Ok(()) };
         let render = |logs: &[Log], memo: &mut Memo| {
@@ -119,7 +121,7 @@ pub fn for_each(path: &Path, mut visit: impl FnMut(Step) -> Result<()>) -> Resul
                     names.settled.entry(key).or_insert(call.to_string().into()).clone()
                 }))
             }
-            Body::Event(json) => match serde_json::from_slice(json) {
+            Body::Event(json) => match Event::read(json) {
                 Ok(Event::Source(source)) => {
                     let what = What::Source(process.blob(source.id).unwrap_or_default().into());
                     return visit(Step {

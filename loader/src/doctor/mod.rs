@@ -68,8 +68,7 @@ fn opencl(vendor: &Vendor) -> Report {
 
 /// Drivers and files give the names, so they must send nothing to a terminal.
 fn line(indent: usize, text: &str) -> io::Result<()> {
-    let escape = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.into() };
-    writeln!(io::stdout(), "{:indent$}{}", "", text.chars().map(escape).collect::<String>())
+    writeln!(io::stdout(), "{:indent$}{}", "", crate::printable(text))
 }
 
 /// Gives 1 if no driver has a device.

@@ -2,9 +2,13 @@
 
 use gputrace_trace::explain::meaning;
 use gputrace_trace::image::until_nul;
-use gputrace_trace::objects::size;
 use gputrace_trace::table;
+use gputrace_trace::words::cuda_version;
+use gputrace_trace::words::size;
 use libloading::Library;
+use opencl3::device::{CL_DEVICE_GLOBAL_MEM_SIZE, CL_DEVICE_NAME, CL_DEVICE_TYPE_ALL, CL_DRIVER_VERSION};
+use opencl3::error_codes::CL_PLATFORM_NOT_FOUND_KHR;
+use opencl3::platform::platform::CL_PLATFORM_VERSION;
 use serde::{Deserialize, Serialize};
 use std::ffi::{CStr, OsStr, c_char};
 use std::io::{self, Read, Seek, Write};
@@ -78,12 +82,8 @@ pub fn main(api: &str, library: &OsStr) -> io::Result<()> {
 
 fn fails(function: &str, code: i32) -> Outcome {
     let dictionary = table::dictionary();
-    let statuses = dictionary
-        .functions
-        .iter()
-        .find(|names| names.name == function)
-        .map(|names| &dictionary.sets[usize::from(names.status)]);
-    let status = statuses.and_then(|set| set.name(code.into())).map_or(code.to_string(), String::from);
+    let names = dictionary.functions.iter().find(|names| names.name == function).expect("the table has it");
+    let status = dictionary.status_name(names, code).into_owned();
     Outcome::Fails { code, meaning: meaning(&status).map(String::from), status }
 }
 
@@ -123,7 +123,7 @@ unsafe fn cuda(library: &Library) -> Result<Outcome, libloading::Error> {
             format!("GPU {ordinal}: {name}, sm_{major}{minor}, {}", size(bytes))
         };
         Ok(Outcome::Works {
-            version: format!("CUDA {}.{}", version / 1000, version % 1000 / 10),
+            version: format!("CUDA {}", cuda_version(version as u32)),
             devices: (0..count).map(device).collect(),
         })
     }
@@ -140,13 +140,6 @@ struct Dispatch {
 
 type Handle = *const *const Dispatch;
 type Info = extern "C" fn(Handle, u32, usize, *mut u8, usize) -> i32;
-
-const CL_PLATFORM_NOT_FOUND_KHR: i32 = -1001;
-const CL_PLATFORM_VERSION: u32 = 0x0901;
-const CL_DEVICE_TYPE_ALL: u64 = 0xffff_ffff;
-const CL_DEVICE_GLOBAL_MEM_SIZE: u32 = 0x101f;
-const CL_DEVICE_NAME: u32 = 0x102b;
-const CL_DRIVER_VERSION: u32 = 0x102d;
 
 /// As a loader does, so that no other vendor is loaded.
 unsafe fn opencl(library: &Library) -> Result<Outcome, libloading::Error> {

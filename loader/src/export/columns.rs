@@ -69,7 +69,7 @@ impl Table {
         let encode = move || received.iter().try_for_each(|group| write_group(&mut writer, group)).map(|()| writer);
         Ok(Table {
             groups,
-            encoder: Some(std::thread::spawn(encode)),
+            encoder: Some(std::thread::Builder::new().spawn(encode)?),
             columns: columns.iter().map(|_| Column::default()).collect(),
             bytes: 0,
         })
@@ -78,6 +78,7 @@ impl Table {
     /// The row is `first` and then `rest`.
     #[inline]
     pub fn add(&mut self, first: &[Cell], rest: &[Cell]) -> Result<()> {
+        assert_eq!(first.len() + rest.len(), self.columns.len());
         for (column, cell) in self.columns.iter_mut().zip(first.iter().chain(rest)) {
             let number = match *cell {
                 Cell::Number(number) => number.map(|number| number.min(i64::MAX as u64) as i64),

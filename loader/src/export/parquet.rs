@@ -68,7 +68,7 @@ fn add_process(
     let [calls, device, memory, events, processes] = tables else { unreachable!("there is one for each of TABLES") };
     let (info, dictionary, ending) = (&process.manifest.process, recording.dictionary_of(process), process.ending());
     let (log, mut json, mut sites) = (Log::new(settings, dictionary, false), Vec::new(), HashMap::new());
-    let mut memo = Memo::new();
+    let mut memo = Memo::default();
     let (number, unix_ns) = (
         |number: u32| Number(Some(number.into())),
         |time_ns: u64| Number(Some(process.start_unix_ns.saturating_add(time_ns))),
@@ -86,7 +86,7 @@ fn add_process(
         Task::Launch(_) => (Some(task_name(task, function, dictionary, process)), [Text(None), Number(None)]),
         Task::Copy(route, bytes) => (None, [text(route.key()), Number(Some(bytes).filter(|&bytes| bytes > 0))]),
     };
-    let name_of = |function: u16| dictionary.functions.get(usize::from(function)).ok_or(Damaged);
+    let name_of = |function: u16| dictionary.function(function).ok_or(Damaged);
 
     reader.for_each(process, |entry: &Entry| {
         let first = shared(entry.tid, entry.time_ns);
@@ -110,7 +110,7 @@ fn add_process(
                     &[duration, text(&names.name), result, failed, kernel, route, bytes, site, Text(Some(&json))],
                 )
             }
-            Body::Call(_) => Ok(()),
+            Body::Call(call) => Ok(name_of(call.function).map(drop)?),
             Body::Span(bytes) => {
                 let span = Span::read(entry.time_ns, bytes)?;
                 let ((kernel, [route, bytes]), stream) =
@@ -134,11 +134,7 @@ fn add_process(
             }
             Body::Change(bytes) => {
                 let change = Change::read(bytes)?;
-                let object = format!(
-                    "{}#{}",
-                    dictionary.kinds.get(usize::from(change.object.kind)).ok_or(Damaged)?,
-                    change.object.number
-                );
+                let object = change.object.name(dictionary);
                 let (site, label) = (site(change.stack), String::from_utf8_lossy(change.device));
                 let [bytes, live] = [change.bytes, change.live].map(|bytes| Number(Some(bytes)));
                 memory.add(

@@ -88,7 +88,7 @@ pub fn export(recording: &Recording, settings: &Settings, path: &Path, reader: &
             ranges,
             counters,
             text,
-            memo: Memo::new(),
+            memo: Memo::default(),
         };
         reader.for_each(process, |entry| writer.add(entry))?;
     }
@@ -131,7 +131,7 @@ impl Writer<'_> {
     fn add(&mut self, entry: &Entry) -> Result<()> {
         match entry.body {
             Body::Call(call) if self.log.prints_calls_of(call.function) => self.call(entry, &call)?,
-            Body::Call(_) => {}
+            Body::Call(call) => _ = self.dictionary.function(call.function).ok_or(Damaged)?,
             Body::Span(bytes) => self.span(&Span::read(entry.time_ns, bytes)?),
             Body::Change(bytes) => self.change(entry, &Change::read(bytes)?),
             Body::Event(json) => self.event(entry, Event::read(json)?)?,

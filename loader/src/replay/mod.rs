@@ -86,7 +86,12 @@ pub fn replay(matches: &ArgMatches) -> Result<i32> {
     }
     println!(
         "{}",
-        printable(format!("`{}` took {time:.1?} on {}, at best of {RUNS} runs", capture.name(), target.device()))
+        printable(format!(
+            "`{}` took {} on {}, at best of {RUNS} runs",
+            capture.name(),
+            gputrace_trace::render::duration(time.as_nanos() as u64),
+            target.device()
+        ))
     );
 
     if !capture.has_outputs() {

@@ -14,7 +14,7 @@ use gputrace_trace::summary::{Profile, Totals};
 
 const MOST_NOTES: usize = 20;
 
-/// The extras are gathered only `for_page`.
+/// The timeline and the sources are gathered only `for_page`.
 pub fn gather(recording: &Recording, colour: bool, for_page: bool) -> Result<(Report, Extras)> {
     let (mut totals, mut problems, mut memory) = (Totals::default(), Problems::default(), Memory::default());
     let (mut members, mut extras, mut notes, mut notices) =

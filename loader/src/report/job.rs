@@ -2,13 +2,13 @@
 
 use crate::aftermath::signal_name;
 use gputrace_api::Dictionary;
-use gputrace_trace::explain::listed;
 use gputrace_trace::record::work::Task;
 use gputrace_trace::record::{Body, Entry};
 use gputrace_trace::recording::{Ending, Process};
 use gputrace_trace::render::{Store, site, task_name};
 use gputrace_trace::stack::{Stack, StackId};
 use gputrace_trace::summary::{Profile, Totals};
+use gputrace_trace::words::listed;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -142,7 +142,7 @@ impl Member {
         self.blocked_ns = self.blocked_ns.saturating_add(self.stuck_ns);
         let name = |launched: gputrace_trace::explain::Launched| match launched.kernel.and_then(|id| process.kernel(id))
         {
-            Some(kernel) if !kernel.description.symbol.is_empty() => kernel.signature().short_name().to_owned(),
+            Some(kernel) if !kernel.is_graph() => kernel.signature().short_name().to_owned(),
             _ => task_name(Task::Launch(launched.kernel), launched.call.function, dictionary, process).into(),
         };
         self.pending = Vec::from_iter(BTreeSet::from_iter(process.pending(dictionary).into_iter().map(name)));

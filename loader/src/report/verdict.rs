@@ -2,14 +2,14 @@
 
 use super::job::{Member, names, some_of};
 use crate::aftermath::is_crash;
-use gputrace_trace::explain::grouped;
 use gputrace_trace::recording::Ending;
 use gputrace_trace::render::duration;
+use gputrace_trace::words::grouped;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MOST_GROUPS: usize = 8;
-/// `run` looks for ranks that have died about this often.
+/// Two of `run`'s looks for ranks that have died.
 const SAME_MOMENT_NS: u64 = 2 * crate::child::TICK.as_nanos() as u64;
 
 #[derive(Serialize)]

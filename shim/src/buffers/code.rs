@@ -1,10 +1,8 @@
 //! What a replay needs besides the arguments: the kernel's code, and the launch's sizes.
 
-use super::read::CL_QUEUE_DEVICE;
-use super::regions::sizes;
 use crate::capture::Capture;
 use crate::driver::{
-    CL_DEVICE_NAME, CL_KERNEL_PROGRAM, CL_PROGRAM_BUILD_OPTIONS, CL_PROGRAM_SOURCE, Driver, function, ok, text_of,
+    CL_DEVICE_NAME, CL_KERNEL_PROGRAM, CL_PROGRAM_BUILD_OPTIONS, CL_PROGRAM_SOURCE, CL_QUEUE_DEVICE, Driver, text_of,
 };
 use crate::hooks::binary_for;
 use crate::process::Process;
@@ -47,26 +45,20 @@ impl Code {
         let source =
             Some(until_nul(&source)).filter(|source| !source.is_empty()).map(|source| self.add("source.cl", source));
         let binary = source.is_none().then(|| binary_for(driver, program, device)).flatten();
-        let is_task = capture.param_named("work_dim").is_none();
-        let [global, local] =
-            ["global_work_size", "local_work_size"].map(|name| if is_task { vec![1] } else { sizes(capture, name) });
+        let [global, local] = ["global_work_size", "local_work_size"].map(|name| capture.work_sizes(name));
         Some(OpenCl {
             source,
             binary: binary.map(|binary| self.add("binary.bin", binary)),
             options: text_of(driver.info_for("clGetProgramBuildInfo")?(program, device, CL_PROGRAM_BUILD_OPTIONS)?),
-            offset: sizes(capture, "global_work_offset"),
+            offset: capture.work_sizes("global_work_offset"),
             global,
             local,
         })
     }
 
     fn cuda(&mut self, process: &Process, capture: &Capture) -> Option<Cuda> {
-        let (driver, mut device, mut name) = (Driver(capture.target), 0, [0; 256]);
-        ok(function!(driver, "cuCtxGetDevice", (device: &mut i32))?(&mut device))?;
-        ok(function!(driver, "cuDeviceGetName", (name: &mut [u8; 256], len: i32, device: i32))?(
-            &mut name, 256, device,
-        ))?;
-        self.device = text_of(name);
+        let driver = Driver(capture.target);
+        self.device = driver.gpu_name(driver.current_gpu()?)?;
         if capture.launch_size("numAttrs").is_some_and(|count| count > 0) {
             self.gaps.push("the launch's attributes, such as a cluster's size, are not kept".into());
         }

@@ -17,8 +17,9 @@ use gputrace_trace::buffers::finite::Spots;
 use gputrace_trace::buffers::{BLOCK, Element, types};
 use gputrace_trace::event::Event;
 use gputrace_trace::explain::numbers::{NotFinite, not_finite};
-use gputrace_trace::explain::{Finding, Invocation, listed};
+use gputrace_trace::explain::{Finding, Invocation};
 use gputrace_trace::kernel::Kernel;
+use gputrace_trace::words::listed;
 use read::Reader;
 use regions::{Given, Region};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -117,7 +118,7 @@ impl Thread {
         [checks, saves]: [bool; 2],
     ) -> Result<Inspection, String> {
         let signature = kernel.signature();
-        self.wait_for_work(capture, flight, signature.short_name())?;
+        self.wait_for_work(capture, flight)?;
         let reader = Reader::new(capture, flight).ok_or("no queue can be made to read them")?;
         let given = regions::find(capture, kernel)?;
         let written = checks.then(|| types::written_by_pytorch(signature)).flatten();
@@ -152,7 +153,7 @@ impl Thread {
             return;
         }
         let saving = inspection.saving.take();
-        let waited = self.wait_for_work(capture, flight, inspection.name());
+        let waited = self.wait_for_work(capture, flight);
         let after =
             match waited.and_then(|()| self.beside_captures(capture, || inspection.look(hashes || saving.is_some()))) {
                 Ok(after) => after,

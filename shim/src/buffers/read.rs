@@ -3,15 +3,13 @@
 
 use super::regions::Region;
 use crate::capture::Capture;
-use crate::driver::{Driver, function, ok};
+use crate::driver::{CL_QUEUE_CONTEXT, CL_QUEUE_DEVICE, Driver, function, ok};
 use crate::pending::Flight;
 use gputrace_api::Library;
 
 /// Small enough to stay in the processor's cache while it is looked at.
 const PIECE: u64 = 1 << 20;
 
-const CL_QUEUE_CONTEXT: u32 = 0x1090;
-pub const CL_QUEUE_DEVICE: u32 = 0x1091;
 const CL_MEM_FLAGS: u32 = 0x1101;
 const CL_MEM_CONTEXT: u32 = 0x1106;
 const CL_MAP_READ: u64 = 1;

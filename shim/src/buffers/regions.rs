@@ -1,8 +1,8 @@
 //! A launch's arguments, and the memory that they lead to.
 
 use crate::capture::Capture;
-use crate::capture::memory::{Memory, unsigned};
-use crate::driver::{CL_MEM_ASSOCIATED_MEMOBJECT, CL_MEM_SIZE, Driver, function};
+use crate::capture::memory::unsigned;
+use crate::driver::{CL_IMAGE_ELEMENT_SIZE, CL_MEM_ASSOCIATED_MEMOBJECT, CL_MEM_SIZE, Driver, function};
 use crate::kernels::Set;
 use crate::objects::{self, Object, addresses};
 use gputrace_api::{Library, Storage};
@@ -18,7 +18,6 @@ const CL_MEM_TYPE: u32 = 0x1100;
 const CL_MEM_OBJECT_BUFFER: u64 = 0x10f0;
 const CL_MEM_OBJECT_IMAGE1D_ARRAY: u64 = 0x10f5;
 const CL_IMAGE_FORMAT: u32 = 0x1110;
-const CL_IMAGE_ELEMENT_SIZE: u32 = 0x1111;
 /// Width, height, depth and the array's length.
 const CL_IMAGE_SIZES: [u32; 4] = [0x1114, 0x1115, 0x1116, 0x1117];
 /// Normalised coordinates, and the addressing and filter modes.
@@ -163,7 +162,7 @@ impl Finder {
 
     fn set(&mut self, index: usize, scalar: Option<Scalar>, set: Set) -> Option<Value> {
         let tracer = crate::tracer::get();
-        let is_local = self.kernel.signature().params[index].0.ty.as_ref().is_some_and(|ty| ty.starts_with("local "));
+        let is_local = self.kernel.signature().params[index].0.is_local();
         Some(match set {
             Set::Size(8) if !is_local => Value::plain(None, &[0; 8]),
             Set::Size(bytes) => Value::Local { bytes },
@@ -216,9 +215,4 @@ impl Finder {
         buffer.element = image.map_or(buffer.element, |image| channel(image.data_type));
         self.known(index, raw)
     }
-}
-
-/// The sizes in an array that a launch points to.
-pub fn sizes(capture: &Capture, name: &str) -> Vec<u64> {
-    Memory::CHECKED.words(capture.arg(name), capture.arg("work_dim").min(3))
 }

@@ -2,9 +2,7 @@
 
 use crate::capture::Capture;
 use crate::capture::memory::Memory;
-use crate::driver::{
-    CL_EVENT_COMMAND_EXECUTION_STATUS, CL_EVENT_COMMAND_QUEUE, CUDA_ERROR_NOT_READY, Driver, function, ok,
-};
+use crate::driver::{CL_EVENT_COMMAND_QUEUE, CUDA_ERROR_NOT_READY, Driver, function, ok};
 use crate::pending::Flight;
 use crate::thread::Thread;
 use gputrace_api::Library;
@@ -15,7 +13,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const SPIN: Duration = Duration::from_millis(1);
 
 /// `ask` gives a status once there is one.
-fn poll(patience: Duration, ask: impl Fn() -> Option<i32>) -> Option<i32> {
+fn poll(patience: Duration, mut ask: impl FnMut() -> Option<i32>) -> Option<i32> {
     let start = Instant::now();
     loop {
         match (ask(), start.elapsed()) {
@@ -27,21 +25,21 @@ fn poll(patience: Duration, ask: impl Fn() -> Option<i32>) -> Option<i32> {
 }
 
 /// The worst status of the `listed` events and of all that is in the queue. The outer `None` is a refusal.
-fn settle_opencl(driver: Driver, queue: u64, listed: &[u64], patience: Duration) -> Option<Option<i32>> {
+fn settle_opencl(
+    thread: &mut Thread,
+    driver: Driver,
+    queue: u64,
+    listed: &[u64],
+    patience: Duration,
+) -> Option<Option<i32>> {
     let mark = function!(driver, "clEnqueueMarkerWithWaitList", (queue: u64, count: u32, list: u64, event: &mut u64))?;
-    let get = function!(driver, "clGetEventInfo", (event: u64, key: u32, size: usize, value: &mut i32, size_ret: u64))?;
     let (flush, release) =
         (function!(driver, "clFlush", (queue: u64))?, function!(driver, "clReleaseEvent", (event: u64))?);
     let queues = listed.iter().map(|&event| driver.number("clGetEventInfo", event, CL_EVENT_COMMAND_QUEUE));
     let (queues, mut marker) = (queues.collect::<Option<Vec<_>>>()?, 0);
     ok(mark(queue, 0, 0, &mut marker))?;
     queues.into_iter().chain([queue]).filter(|&queue| queue != 0).for_each(|queue| _ = flush(queue));
-    // Above zero, an event is still under way.
-    let status = |&event: &u64| {
-        let mut status = -1;
-        get(event, CL_EVENT_COMMAND_EXECUTION_STATUS, 4, &mut status, 0);
-        Some(status).filter(|&status| status <= 0)
-    };
+    let mut status = |&event: &u64| Some(thread.remembered(driver).event_status(event)).filter(|&status| status <= 0);
     let worst =
         poll(patience, || listed.iter().chain([&marker]).try_fold(0, |worst, event| Some(status(event)?.min(worst))));
     release(marker);
@@ -50,10 +48,7 @@ fn settle_opencl(driver: Driver, queue: u64, listed: &[u64], patience: Duration)
 
 impl Thread {
     /// For all that is in the launch's stream or its wait list.
-    pub(super) fn wait_for_work(&mut self, capture: &Capture, flight: &Flight, kernel: &str) -> Result<(), String> {
-        if kernel.starts_with("nccl") {
-            return Err("it waits for other GPUs, so waiting for it could deadlock".into());
-        }
+    pub(super) fn wait_for_work(&mut self, capture: &Capture, flight: &Flight) -> Result<(), String> {
         self.obstacle(capture, flight).map_or(Ok(()), |obstacle| Err(format!("no wait is made {obstacle}")))?;
         let (driver, stream, stuck) = (Driver(capture.target), flight.stream, &self.process.buffers.stuck);
         let patience = if stuck.lock().contains(&stream) { Duration::ZERO } else { PATIENCE };
@@ -63,9 +58,8 @@ impl Thread {
             ask.map(|ask| self.beside_captures(capture, || poll(patience, || ready(ask(stream)))))
         } else {
             let listed = Memory::CHECKED.words(capture.arg("event_wait_list"), capture.arg("num_events_in_wait_list"));
-            let is_alive =
-                |&event: &u64| self.process.tracer.handles.find_alive(self.process.tracer.kinds.event, event).is_some();
-            listed.iter().all(is_alive).then(|| settle_opencl(driver, stream, &listed, patience)).flatten()
+            let is_alive = |&event: &u64| self.tracer.handles.find_alive(self.tracer.kinds.event, event).is_some();
+            listed.iter().all(is_alive).then(|| settle_opencl(self, driver, stream, &listed, patience)).flatten()
         };
         let mut stuck = stuck.lock();
         stuck.retain(|&other| other != stream);

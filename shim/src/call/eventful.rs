@@ -91,7 +91,7 @@ impl Call {
         thread.settle_objects(&self.capture, &self.begun, outcome, *result);
         if let Some((work, flight)) = plan.work.as_ref().zip(flight.as_ref()) {
             thread.end_work(&self.capture, work, flight);
-            if thread.process.tracer.follows_gates {
+            if thread.tracer.follows_gates {
                 thread.pass_gates_on(&self.capture, flight);
             }
         }

@@ -1,4 +1,4 @@
-//! One traced call, from entry to return. This is the hot path.
+//! One traced call, from entry to return. This is the long way, which any call can take.
 
 mod eventful;
 mod quick;
@@ -178,14 +178,15 @@ impl Call {
         thread.check_objects(&self.capture, &mut self.begun);
         if plan.shows_arguments {
             if let Some(mut slot) = thread.lane.slot(self.depth) {
-                let (len, leading) = self.capture.entry(thread.process.tracer, slot.values());
+                let (len, leading) = self.capture.entry(thread.tracer, slot.values());
                 (self.leading, self.start) = (Some(leading), arch::ticks());
                 self.mark = Some(slot.publish(plan.id, len, self.start));
             } else {
                 self.start = arch::ticks();
             }
         } else {
-            self.mark = thread.lane.slot(self.depth).map(|slot| slot.publish(plan.id, 0, Ticks(1)));
+            self.start = if plan.is_captured { arch::ticks() } else { Ticks(1) };
+            self.mark = thread.lane.slot(self.depth).map(|slot| slot.publish(plan.id, 0, self.start));
         }
         if let Some(param) = plan.status_param {
             self.lend(param, self.status.as_ptr() as u64);
@@ -194,7 +195,7 @@ impl Call {
         if plan.is_prepared {
             with_room(|| self.prepare(thread));
         }
-        thread.process.tracer
+        thread.tracer
     }
 
     #[cold]
@@ -268,7 +269,7 @@ impl Call {
         work: Option<Work>,
         result: u64,
     ) -> Range<usize> {
-        let (plan, tracer, stage) = (self.plan(), thread.process.tracer, self.stage);
+        let (plan, tracer, stage) = (self.plan(), thread.tracer, self.stage);
         let duration = if plan.is_captured { now.since(self.start) } else { Ticks(0) };
         thread.prepare(now);
         let values = thread.lane.call(self.depth, plan.id, now, duration, (outcome, work.as_ref()), |out, slot| {

@@ -65,7 +65,7 @@ pub unsafe extern "C-unwind" fn quick<const RECORDS: bool, const SUMS: bool, con
         // SAFETY: as above.
         return unsafe { dispatch(route, frame) };
     };
-    let is_lent = RECORDS && !LAUNCHES && capture.lend_count();
+    let is_lent = (RECORDS || SUMS) && !LAUNCHES && capture.lend_count();
     let entered = local.enclosing.enter(route, frame, 0);
     // SAFETY: the target is what the program called, and only a launch has arguments on the stack.
     let result = unsafe {

@@ -16,7 +16,7 @@ const CU_LAUNCH_PARAM_BUFFER_SIZE: u64 = 2;
 impl Capture {
     /// Writes any step, with a short cut for a good CUDA launch of a kernel that has been described.
     #[inline(never)]
-    pub(super) fn launch(&self, tracer: &'static Tracer, room: &mut [u8], step: &Step, stage: Stage) -> usize {
+    pub(super) fn step(&self, tracer: &'static Tracer, room: &mut [u8], step: &Step, stage: Stage) -> usize {
         if let (StepKind::Launch(kind, launch), Stage::Succeeded) = (step.kind, stage)
             && launch.params.is_some()
             && let Some(memory) = self.trusted_memory()
@@ -80,7 +80,7 @@ impl Encoder<'_> {
             if !self.has_room() {
                 break;
             }
-            let is_local = param.ty.as_ref().is_some_and(|ty| ty.starts_with("local "));
+            let is_local = param.is_local();
             values.write(index, is_local, &mut self.out, |out, bytes, size| match size {
                 ..=8 => write_bytes(out, &tracer.handles, bytes, size, tracer.argument_kinds),
                 _ => out.lend(|room| write_argument(room, bytes, size)),

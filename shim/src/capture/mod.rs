@@ -135,7 +135,7 @@ impl Capture {
         result: u64,
     ) {
         if let Some(step) = &self.plan.steps.ahead {
-            out.lend(|room| self.launch(tracer, room, step, stage));
+            out.lend(|room| self.step(tracer, room, step, stage));
         }
         match leading {
             Some((slot, Leading { start, len })) => out.raw_prefix(&slot[start.into()..], len.into()),
@@ -194,7 +194,7 @@ impl Capture {
             match head {
                 Some((tag, number)) => out.head(tag, number),
                 None if stage == Stage::Entered => out.lend(|room| self.param(tracer, room, step.param, stage)),
-                None => out.lend(|room| self.launch(tracer, room, step, stage)),
+                None => out.lend(|room| self.step(tracer, room, step, stage)),
             }
         }
     }

@@ -59,7 +59,13 @@ impl Template {
                     _ => (u32::MAX.into(), 0xffff_ff00),
                 };
                 let entry_place = before.blank_head(if is_output { Tag::Unread } else { tag }, 8);
-                *field = Field { mask, forbidden, is_output, entry_place, place: after.blank_head(tag, 1) };
+                *field = Field {
+                    mask,
+                    forbidden,
+                    is_output,
+                    entry_place,
+                    place: after.blank_head(tag, if at == 0 { 2 } else { 1 }),
+                };
             }
         });
         let entry_len = before.position() as u8;

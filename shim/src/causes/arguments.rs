@@ -3,8 +3,7 @@
 use super::Scene;
 use crate::capture::memory::Memory;
 use crate::driver::{
-    CL_INVALID_VALUE, CL_PROGRAM_KERNEL_NAMES, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CUDA_ERROR_INVALID_VALUE, function,
-    ok, text_of,
+    CL_INVALID_VALUE, CL_PROGRAM_KERNEL_NAMES, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CUDA_ERROR_INVALID_VALUE, text_of,
 };
 use crate::objects::{Object, addresses};
 use gputrace_api::{KindId, Library, MAX_KINDS, Member, family};
@@ -58,7 +57,8 @@ impl Scene<'_> {
             // NULL and two more stand for default streams, and for the current context.
             _ => {
                 self.code == CUDA_ERROR_INVALID_HANDLE
-                    && (raw > 2 || ![self.tracer.kinds.stream, self.tracer.kinds.ctx].contains(&kind))
+                    && (raw > crate::driver::CU_STREAM_PER_THREAD
+                        || ![self.tracer.kinds.stream, self.tracer.kinds.ctx].contains(&kind))
             }
         };
         let is_stray = |kind, raw| self.tracer.handles.slot(kind, raw).is_none();
@@ -197,8 +197,7 @@ impl Scene<'_> {
                 self.mixed_contexts(current)
             }
             CUDA_ERROR_INVALID_DEVICE => {
-                let (asked, mut count) = (call.arguments.get(call.param_named("ordinal dev")?), 0);
-                ok(function!(self.driver, "cuDeviceGetCount", (count: &mut i32))?(&mut count))?;
+                let (asked, count) = (call.arguments.get(call.param_named("ordinal dev")?), self.driver.gpu_count()?);
                 arguments::no_such_device(asked as i32, count, std::env::var("CUDA_VISIBLE_DEVICES").ok().as_deref())
             }
             CUDA_ERROR_NOT_FOUND
@@ -216,7 +215,7 @@ impl Scene<'_> {
 
     fn cuda_range(&mut self) -> Option<Explanation> {
         let (call, name) = (self.call, &self.call.plan.function.name);
-        let unit = [("D16", 2), ("D32", 4)].into_iter().find(|unit| name.contains(unit.0)).map_or(1, |unit| unit.1);
+        let unit = u128::from(crate::effort::fill_unit(name));
         let bytes = u128::from(call.arguments.get(call.param_named("ByteCount N")?)) * unit;
         call.plan.watch.addresses.iter().find_map(|param| {
             let address = call.arguments.get(param);

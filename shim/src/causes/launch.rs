@@ -1,7 +1,6 @@
 //! The sizes of a launch, and the limits of its kernel and device.
 
 use super::Scene;
-use crate::capture::memory::Memory;
 use crate::driver::{function, number_of, ok, words_of};
 use gputrace_api::family;
 use gputrace_trace::explain::Explanation;
@@ -40,7 +39,7 @@ impl Scene<'_> {
         let name = if origin.is_kernel { "cuKernelGetAttribute" } else { "cuFuncGetAttribute" };
         let (get, device) = (
             function!(self.driver, name, (value: &mut u32, attribute: i32, kernel: u64, device: i32))?,
-            self.ordinal()?,
+            self.driver.current_gpu()?,
         );
         let ask = |attribute| {
             let mut value = 0;
@@ -97,14 +96,12 @@ impl Scene<'_> {
             call.kernel().filter(|_| call.plan.watch.launch.is_some() && OPENCL_LIMITS.contains(&self.code))?;
         let get = self.driver.info_for("clGetKernelWorkGroupInfo")?;
         let ask = |key| get(call.arg("kernel"), device, key);
-        let is_task = call.param_named("work_dim").is_none();
-        let dimensions = if is_task { 1 } else { call.arg("work_dim") };
-        let sizes = |name| if is_task { vec![1] } else { Memory::CHECKED.words(call.arg(name), dimensions.min(16)) };
+        let dimensions = call.param_named("work_dim").map_or(1, |_| call.arg("work_dim"));
         let facts = OpenClLaunch {
             kernel: kernel.signature().short_name().into(),
             dimensions,
-            global: sizes("global_work_size"),
-            local: sizes("local_work_size"),
+            global: call.work_sizes("global_work_size"),
+            local: call.work_sizes("local_work_size"),
             required: words_of(ask(CL_KERNEL_COMPILE_WORK_GROUP_SIZE)?),
             kernel_items: number_of(&ask(CL_KERNEL_WORK_GROUP_SIZE)?)?,
             local_memory: number_of(&ask(CL_KERNEL_LOCAL_MEM_SIZE)?)?,

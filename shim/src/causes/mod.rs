@@ -53,7 +53,7 @@ pub fn meaning(call: &Capture, code: i32) -> String {
 
 /// `build` explains a build that has failed in this call.
 pub fn explain(thread: &mut Thread, call: &Capture, build: Option<Explanation>) -> Explanation {
-    let (tracer, driver, code) = (thread.process.tracer, Driver(call.target), call.code);
+    let (tracer, driver, code) = (thread.tracer, Driver(call.target), call.code);
     let mut scene = Scene { thread, call, tracer, driver, code, meaning: meaning(call, code) };
     let found = match call.plan.function.library {
         Library::Cuda => scene.cuda(build),
@@ -138,7 +138,7 @@ impl Scene<'_> {
                 if get.is_some_and(|get| get(&mut free, &mut total) == 0) {
                     (facts.free, facts.total) = (Some(free), Some(total));
                 }
-                Location::Cuda(self.ordinal().unwrap_or(self.call.arg("dev") as i32))
+                Location::Cuda(self.driver.current_gpu().unwrap_or(self.call.arg("dev") as i32))
             }
         };
         self.thread.add_holdings(self.thread.process.device_id(location, self.driver), &mut facts);
@@ -165,9 +165,8 @@ impl Scene<'_> {
 
     /// The live objects that the call is given, each with its parameter's name.
     fn objects(&self) -> impl Iterator<Item = (&'static str, Object)> {
-        self.handles().filter_map(|(param, kind, raw)| {
-            Some((param, self.tracer.handles.slot(kind, raw).filter(|slot| !slot.life().is_gone())?.object()))
-        })
+        self.handles()
+            .filter_map(|(param, kind, raw)| Some((param, self.tracer.handles.live_slot(kind, raw)?.object())))
     }
 
     fn handles(&self) -> impl Iterator<Item = (&'static str, KindId, u64)> {
@@ -190,13 +189,7 @@ impl Scene<'_> {
         self.driver.number("clGetDeviceInfo", device, key)
     }
 
-    /// That of the current context's device.
-    fn ordinal(&self) -> Option<i32> {
-        let mut ordinal = 0;
-        ok(function!(self.driver, "cuCtxGetDevice", (device: &mut i32))?(&mut ordinal)).map(|()| ordinal)
-    }
-
     fn gpu_attribute(&self, attribute: i32) -> Option<u64> {
-        self.driver.gpu_attribute(self.ordinal().unwrap_or(0), attribute).map(u64::from)
+        self.driver.gpu_attribute(self.driver.current_gpu().unwrap_or(0), attribute).map(u64::from)
     }
 }

@@ -55,7 +55,7 @@ impl Scene<'_> {
             .kernel_origin(self.call.arg("f kernel hfunc func"))
             .map_or(self.call.arg("library hmod"), |origin| origin.owner);
         let code = self.thread.refused_image.take().or_else(|| process.code_in(owner))?;
-        let sm = self.driver.architecture(self.ordinal().unwrap_or(0))?;
+        let sm = self.driver.architecture(self.driver.current_gpu().unwrap_or(0))?;
         if self.code == CUDA_ERROR_NO_BINARY_FOR_GPU {
             return builds::no_code(&code, sm);
         }

@@ -1,13 +1,12 @@
 //! The size and direction of a copy that has succeeded.
 
 use crate::capture::{Capture, Stage};
-use crate::driver::{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, Driver, function};
+use crate::driver::{CL_IMAGE_ELEMENT_SIZE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, Driver, function};
 use crate::objects::addresses;
 use crate::thread::Thread;
 use gputrace_api::{Function, Library, Member, Storage, family};
 use gputrace_trace::record::work::Route;
 
-const CL_IMAGE_ELEMENT_SIZE: u32 = 0x1111;
 const CU_MEMORYTYPE_HOST: u64 = 1;
 const CU_MEMORYTYPE_UNIFIED: u64 = 4;
 const CU_MEMCPY_OPERAND_TYPE_POINTER: u64 = 1;
@@ -49,10 +48,15 @@ impl Copy {
         Some(Copy {
             route,
             factors: factors.into_iter().flatten().filter(|_| !has(&["Batch"])).collect(),
-            unit: [("D16", 2), ("D32", 4)].into_iter().find(|(part, _)| has(&[part])).map_or(1, |found| found.1),
+            unit: fill_unit(&function.name),
             ends: [param(&["src", "src_ptr", "srcHost"]), param(&["dst", "dst_ptr", "dstHost"])],
         })
     }
+}
+
+/// The bytes of each item that a `cuMemset*` counts.
+pub fn fill_unit(function: &str) -> u64 {
+    [("D16", 2), ("D32", 4)].into_iter().find(|unit| function.contains(unit.0)).map_or(1, |unit| unit.1)
 }
 
 impl Thread {

@@ -3,6 +3,7 @@
 mod copies;
 mod summary;
 
+pub use copies::fill_unit;
 pub use summary::{OwnProfile, Profiles};
 
 use crate::capture::Capture;

@@ -1,7 +1,8 @@
 //! The topic `summary`: each thread adds up its own calls, and the totals are logged at exit.
 
 use crate::shared::Shared;
-use crate::thread::{Live, Thread};
+use crate::sink::Live;
+use crate::thread::Thread;
 use gputrace_api::FunctionId;
 use gputrace_trace::event::Event;
 use gputrace_trace::summary::{Profile, Totals};

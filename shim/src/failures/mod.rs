@@ -269,7 +269,7 @@ pub fn user_event_set(call: &mut Hooked) -> Option<()> {
         let stack = call.thread.stack(&call.call.capture, Depth::Whole);
         *process.failures.cancelled.lock() = Some((process.tracer.name_of("event", call.arg("event")), stack));
     }
-    crate::pending::hang::user_event_set(call)
+    crate::pending::gates::user_event_set(call)
 }
 
 fn tally(kind: Kind, function: Option<&String>, result: Option<String>, stack: Option<StackId>) -> Tally {

@@ -19,7 +19,7 @@ pub fn cuda(call: &mut Hooked) -> Option<()> {
     // The runtime's first query, and nobody else's.
     if call.text("symbol")?.is_empty() {
         let caller = object::Object::at(call.call.capture.arguments.caller().address as usize)?;
-        call.thread.process.tracer.runtimes.push(caller.span);
+        call.thread.tracer.runtimes.push(caller.span);
     }
     let (pointer, name) = (call.arg_behind("pfn").filter(|&pointer| pointer != 0)?, call.text("symbol")?);
     let target = thunks::unwrap(pointer as usize, call.driver().0);

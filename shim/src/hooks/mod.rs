@@ -1,4 +1,4 @@
-//! What is particular to a few calls: lookups, builds, and the making of kernels.
+//! What is particular to a few calls: which function has which hook, and what a hook can do.
 
 mod cuda;
 mod links;
@@ -15,7 +15,7 @@ use crate::causes;
 use crate::driver::{Driver, text_of};
 use crate::failures::driver_log;
 use crate::objects::{self, Slot};
-use crate::pending::{captures, hang};
+use crate::pending::{captures, gates};
 use crate::process::Process;
 use crate::shared::Shared;
 use crate::stacks::Depth;
@@ -54,7 +54,7 @@ pub fn find(function: &Function, settings: &Settings) -> Option<Hook> {
         "cuLogsRegisterCallback" => Around(driver_log::register_cuda_callback),
         "clCreateContext" | "clCreateContextFromType" => Around(driver_log::create_opencl_context),
         "cuCtxEnablePeerAccess" | "cuCtxDisablePeerAccess" => Around(objects::set_peer_access),
-        "clCreateUserEvent" if settings.follows_gates() => After(hang::user_event_created),
+        "clCreateUserEvent" if settings.follows_gates() => After(gates::user_event_created),
         "clSetUserEventStatus" => After(crate::failures::user_event_set),
 
         "clCreateProgramWithSource" => Around(opencl::programs::with_source),
@@ -246,7 +246,7 @@ impl Hooked<'_> {
 
     /// Calls the driver's `name` instead, with these arguments, which must all go in registers.
     fn redirect(&mut self, name: &str, arguments: &[u64]) -> Option<()> {
-        let api = self.thread.process.tracer.api;
+        let api = self.thread.tracer.api;
         let params = &api.functions[usize::from(api.function_id(name)?)].params;
         self.detour.target = Some(self.driver().find(name)?);
         // On the stack, only the words that the caller has pushed are there.
@@ -256,12 +256,12 @@ impl Hooked<'_> {
     }
 
     fn slot(&self, kind: &str, raw: u64) -> Option<&'static Slot> {
-        let tracer = self.thread.process.tracer;
+        let tracer = self.thread.tracer;
         tracer.handles.slot(tracer.kind(kind), raw)
     }
 
     fn name_of(&self, kind: &str, raw: u64) -> String {
-        self.thread.process.tracer.name_of(kind, raw)
+        self.thread.tracer.name_of(kind, raw)
     }
 
     /// The handles that the driver has put in an output array.

@@ -51,6 +51,8 @@ impl Process {
     }
 }
 
+const MOST_DIMENSIONS: u64 = 16;
+
 /// The failures of a launch that come after the driver has found its kernel: a bad value, too many
 /// resources, too large a cooperative launch, and a bad cluster size.
 const KERNEL_WAS_FOUND: [i32; 4] = [1, 701, 720, 912];
@@ -59,7 +61,7 @@ impl Capture {
     /// The live kernel or graph that the call is given, if it has been described.
     pub fn kernel(&self) -> Option<(&'static Slot, &'static Kernel)> {
         let (tracer, (offset, kind)) = (crate::tracer::get(), self.plan.watch.kernel?);
-        let slot = tracer.handles.slot(kind, self.arguments.word(offset)).filter(|slot| !slot.life().is_gone())?;
+        let slot = tracer.handles.live_slot(kind, self.arguments.word(offset))?;
         Some((slot, &tracer.descriptions[slot.kernel()? as usize]))
     }
 
@@ -81,6 +83,14 @@ impl Capture {
         Some([x?, y?, z?])
     }
 
+    /// One of an OpenCL launch's arrays of sizes. A task is one item.
+    pub fn work_sizes(&self, name: &str) -> Vec<u64> {
+        match self.param_named("work_dim") {
+            None if name.ends_with("size") => vec![1],
+            _ => Memory::CHECKED.words(self.arg(name), self.arg("work_dim").min(MOST_DIMENSIONS)),
+        }
+    }
+
     /// Describes it first, if a launch has just shown that it can be.
     pub fn launched_kernel(&self, process: &Process) -> Option<KernelId> {
         let (offset, kind) = self.plan.watch.kernel?;
@@ -100,7 +110,7 @@ impl Capture {
         } else if self.code == 0 && is_param && handles.slot(kind, raw).is_none() {
             handles.name_new(kind, raw);
         }
-        let slot = handles.slot(kind, raw).filter(|slot| !slot.life().is_gone())?;
+        let slot = handles.live_slot(kind, raw)?;
         let is_valid = self.code == 0 || KERNEL_WAS_FOUND.contains(&self.code);
         let id = cuda::describe(process, Driver(self.target), raw, is_valid)?;
         slot.set_kernel(Some(id).filter(|_| is_valid));

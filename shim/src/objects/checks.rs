@@ -11,7 +11,7 @@ use gputrace_api::{KindId, Launch, Library, Storage, Verb, family};
 use gputrace_trace::explain::arguments;
 use gputrace_trace::explain::misuse::{self, Ending, Misuse};
 use gputrace_trace::kernel::{Kernel, KernelId};
-use gputrace_trace::objects::size;
+use gputrace_trace::words::size;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Up to here a stream's handle stands for a default one.
@@ -57,7 +57,7 @@ impl Thread {
     }
 
     pub(super) fn check_argument(&mut self, capture: &Capture, setter: &Setter) -> Option<()> {
-        let (tracer, value) = (self.process.tracer, capture.arguments.word(setter.value));
+        let (tracer, value) = (self.tracer, capture.arguments.word(setter.value));
         if setter.size.is_none() {
             return self.check_address(capture, value, Misuse::Use);
         }
@@ -103,7 +103,7 @@ impl Thread {
 
     /// Gives a bit for each kind of which a list holds an unknown handle.
     pub(super) fn check_more(&mut self, capture: &Capture, begun: &mut Begun) -> u64 {
-        let (watch, tracer, arguments) = (&capture.plan.watch, self.process.tracer, &capture.arguments);
+        let (watch, tracer, arguments) = (&capture.plan.watch, self.tracer, &capture.arguments);
         let first =
             watch.handles.first().map(|&(offset, kind)| (kind, tracer.handles.slot(kind, arguments.word(offset))));
         if watch.is_work {
@@ -148,7 +148,7 @@ impl Thread {
         launch: Launch,
         memory: Option<Memory>,
     ) -> Option<bool> {
-        let (process, tracer) = (self.process, self.process.tracer);
+        let (process, tracer) = (self.process, self.tracer);
         if raw == 0 && capture.plan.function.library == Library::OpenCl {
             let explanation = misuse::null_kernel(&capture.plan.function.name);
             self.warn(
@@ -156,7 +156,7 @@ impl Thread {
                 explanation.place("a call that would have made one failed", process.failed_making(tracer.kinds.kernel)),
             );
         }
-        let slot = tracer.handles.slot(tracer.kinds.kernel, raw).filter(|slot| !slot.life().is_gone())?;
+        let slot = tracer.handles.live_slot(tracer.kinds.kernel, raw)?;
         if capture.plan.function.library == Library::OpenCl {
             let kernel = &tracer.descriptions[slot.kernel()? as usize];
             for (index, name, offset) in slot.values()?.released_objects() {
@@ -206,9 +206,9 @@ impl Thread {
     }
 
     pub fn kernel_before_launch(&self, capture: &Capture) -> Option<&'static Kernel> {
-        let (tracer, (offset, kind)) = (self.process.tracer, capture.plan.watch.kernel?);
+        let (tracer, (offset, kind)) = (self.tracer, capture.plan.watch.kernel?);
         let raw = capture.arguments.word(offset);
-        let slot = tracer.handles.slot(kind, raw).filter(|slot| !slot.life().is_gone())?;
+        let slot = tracer.handles.live_slot(kind, raw)?;
         Some(&tracer.descriptions[slot.kernel().or_else(|| self.describe_early(capture, slot, raw))? as usize])
     }
 
@@ -248,7 +248,7 @@ impl Thread {
 
     /// Whether `address` is a live allocation of one of these kinds.
     pub(super) fn check_free(&mut self, capture: &Capture, storages: &[Storage], address: u64) -> bool {
-        let (tracer, function) = (self.process.tracer, capture.plan.function);
+        let (tracer, function) = (self.tracer, capture.plan.function);
         let (slot, is_cuda) = (tracer.handles.slot(tracer.kinds.buf, address), function.library == Library::Cuda);
         let (misuse, object) = match (slot.map(|slot| (slot.life(), slot.object())), addresses::find_alive(address)) {
             _ if address == 0 => return false,

@@ -1,6 +1,6 @@
 //! The places where memory is, and how much each holds.
 
-use crate::driver::{CL_DEVICE_NAME, Driver, function, ok, text_of};
+use crate::driver::{CL_DEVICE_NAME, Driver, text_of};
 use crate::process::Process;
 use gputrace_api::Library;
 use std::num::NonZeroU8;
@@ -80,12 +80,7 @@ impl Process {
     fn describe_device(&self, location: Location, driver: Driver) -> Device {
         let (label, name, indexes) = match &location {
             Location::Host => ("host".into(), Some("pinned memory".into()), Vec::new()),
-            &Location::Cuda(ordinal) => {
-                let mut name = [0; 256];
-                let get = function!(driver, "cuDeviceGetName", (name: *mut u8, size: i32, device: i32));
-                let found = get.and_then(|get| ok(get(name.as_mut_ptr(), 255, ordinal)));
-                (format!("GPU {ordinal}"), found.map(|()| text_of(name)), vec![ordinal])
-            }
+            &Location::Cuda(ordinal) => (format!("GPU {ordinal}"), driver.gpu_name(ordinal), vec![ordinal]),
             Location::OpenCl(devices) => {
                 let (handles, kind) = (&self.tracer.handles, self.tracer.kind("device"));
                 let number = |&device: &u64| Some(handles.find_or_name(kind, device, Library::OpenCl)?.number());

@@ -41,7 +41,7 @@ impl Process {
 
 impl Thread {
     pub(super) fn release_subjects(&mut self, capture: &Capture) -> Option<()> {
-        let (function, handles) = (capture.plan.function, &self.process.tracer.handles);
+        let (function, handles) = (capture.plan.function, &self.tracer.handles);
         let role = function.role.as_ref()?;
         let param = &function.params[usize::from(role.param?)];
         let word = capture.arguments.get(param);
@@ -64,7 +64,7 @@ impl Thread {
             (Verb::Frees(_), _) => None,
             (_, Some(_)) => self.release(capture, role.kind, capture.before?.1),
             // One call may unmap several mappings.
-            _ if role.kind == self.process.tracer.kinds.map => {
+            _ if role.kind == self.tracer.kinds.map => {
                 let (mut start, end) = (word, word.saturating_add(capture.arg("size")));
                 while start < end {
                     let bytes = handles.slot(role.kind, start).filter(|map| map.life().is_alive())?.object().bytes;
@@ -78,7 +78,7 @@ impl Thread {
     }
 
     fn release(&mut self, capture: &Capture, kind: KindId, raw: u64) -> Option<()> {
-        let slot = self.process.tracer.handles.slot(kind, raw)?;
+        let slot = self.tracer.handles.slot(kind, raw)?;
         let life = Some(slot.life()).filter(|life| life.is_tracked())?;
         match life.references() {
             // A wrapper is passing the release on to another function.
@@ -93,7 +93,7 @@ impl Thread {
         if life.references() == 0 && life.has(ARGUMENT) && !life.has(LENT) {
             self.await_destruction(Driver(capture.target), object);
         }
-        let is_context = kind == self.process.tracer.kinds.ctx && capture.plan.function.library == Library::Cuda;
+        let is_context = kind == self.tracer.kinds.ctx && capture.plan.function.library == Library::Cuda;
         let members = (is_context && life.is_gone()).then(|| self.members(|context| std::ptr::eq(context, slot)));
         self.tracker.releases.push(Release {
             slot,
@@ -109,7 +109,7 @@ impl Thread {
         extern "C" fn destroyed(_: u64, argument: Box<Object>) {
             thread::local().guard.always(|| process::get().bury(*argument));
         }
-        if argument.name.kind != self.process.tracer.kinds.mem {
+        if argument.name.kind != self.tracer.kinds.mem {
             return self.process.bury(argument);
         }
         let set = function!(self.remembered(driver), "clSetMemObjectDestructorCallback", (
@@ -127,7 +127,7 @@ impl Thread {
             } else if has_ended {
                 self.finish(&object, object.released);
                 self.abandon(members, object.released);
-                if object.name.kind == self.process.tracer.kinds.ctx {
+                if object.name.kind == self.tracer.kinds.ctx {
                     self.process.end_tracks(|context| std::ptr::eq(context, slot));
                 }
             }
@@ -136,7 +136,7 @@ impl Thread {
 
     /// Does what follows from an object's end, which the call at `stack` has caused.
     fn finish(&mut self, object: &Object, stack: Option<StackId>) {
-        let (process, plan) = (self.process, &self.process.tracer.plans[usize::from(object.function)]);
+        let (process, plan) = (self.process, &self.tracer.plans[usize::from(object.function)]);
         self.account(object, true, stack);
         if object.name.kind == process.tracer.kinds.buf {
             process.objects.addresses.lock().retire(object);
@@ -153,7 +153,7 @@ impl Thread {
     }
 
     fn members(&self, is_context: impl Fn(&Slot) -> bool) -> Vec<Member> {
-        let tracer = self.process.tracer;
+        let tracer = self.tracer;
         let alive = tracer.handles.slots().filter(|slot| slot.life().is_alive()).map(|slot| (slot, slot.object()));
         let is_bound = |object: &Object| tracer.plans[usize::from(object.function)].watch.is_bound;
         alive.filter(|(_, object)| is_bound(object) && object.parent.is_some_and(&is_context)).collect()
@@ -208,6 +208,6 @@ pub fn conditional_created(call: &mut Hooked) -> Option<()> {
 
 /// The end of the capture gives this graph back, and makes none.
 pub fn capturing_to_graph(thread: &Thread, graph: u64) -> Option<()> {
-    let tracer = thread.process.tracer;
+    let tracer = thread.tracer;
     tracer.handles.find_or_name(tracer.kind("graph"), graph, Library::Cuda).map(|graph| graph.mark(LENT))
 }

@@ -1,15 +1,14 @@
 //! Finds a new object's size, its device, and what it depends on.
 
 use super::addresses;
-use super::devices::{DeviceId, Location};
+use super::devices::Location;
 use super::slot::{Life, Object, Slot};
 use crate::capture::memory::unsigned;
 use crate::capture::{Capture, Stage};
-use crate::driver::{CL_MEM_ASSOCIATED_MEMOBJECT, CL_MEM_SIZE, CU_STREAM_PER_THREAD, Driver, function, ok, words_of};
+use crate::driver::{CL_MEM_ASSOCIATED_MEMOBJECT, CL_MEM_SIZE, Driver, function, words_of};
 use crate::thread::Thread;
-use gputrace_api::{Library, Member, Shape, Storage};
+use gputrace_api::{Member, Shape, Storage};
 use gputrace_trace::table;
-use std::sync::atomic::Ordering::Relaxed;
 
 const CL_CONTEXT_DEVICES: u32 = 0x1081;
 const CL_MEM_USE_HOST_PTR: u64 = 8;
@@ -142,55 +141,5 @@ impl Thread {
         }
         object.device = location.map_or(object.device, |location| process.device_id(location, driver));
         Life::NEW
-    }
-
-    /// With its device filled in.
-    pub fn current_context(&mut self, driver: Driver) -> Option<&'static Slot> {
-        let tracer = self.process.tracer;
-        let context = tracer.handles.find_or_name(tracer.kinds.ctx, self.raw_context(driver)?, Library::Cuda)?;
-        if context.device().is_none() {
-            context.set_device(self.current_device(driver));
-            self.process.objects.cuda.store(driver.0, Relaxed);
-        }
-        Some(context)
-    }
-
-    #[inline(always)]
-    fn raw_context(&mut self, driver: Driver) -> Option<u64> {
-        let mut raw = 0;
-        ok(function!(self.remembered(driver), "cuCtxGetCurrent", (context: &mut u64))?(&mut raw))?;
-        Some(raw).filter(|&raw| raw != 0)
-    }
-
-    /// The same, if it has been met before.
-    #[inline(always)]
-    pub fn known_context(&mut self, driver: Driver) -> Option<&'static Slot> {
-        self.tracer.handles.slot(self.tracer.kinds.ctx, self.raw_context(driver)?).filter(|slot| !slot.life().is_gone())
-    }
-
-    fn current_device(&mut self, driver: Driver) -> Option<DeviceId> {
-        let mut ordinal = 0;
-        ok(function!(self.remembered(driver), "cuCtxGetDevice", (device: &mut i32))?(&mut ordinal))?;
-        self.process.device_id(Location::Cuda(ordinal), driver)
-    }
-
-    /// `stream` is the call's, as it was given or with a default one by its number.
-    pub fn is_capturing(&mut self, capture: &Capture, stream: u64) -> bool {
-        let stream =
-            if stream == 0 && capture.plan.function.name.ends_with("_ptsz") { CU_STREAM_PER_THREAD } else { stream };
-        let ask =
-            function!(self.remembered(Driver(capture.target)), "cuStreamIsCapturing", (stream: u64, status: &mut i32));
-        let mut status = 0;
-        ask.is_some_and(|ask| ask(stream, &mut status) == 0) && status != 0
-    }
-
-    /// The error is the driver's status, if it has the function.
-    pub fn pointer_attribute(&mut self, driver: Driver, attribute: i32, address: u64) -> Result<u64, Option<i32>> {
-        let get = function!(self.remembered(driver), "cuPointerGetAttribute", (value: &mut u64, attribute: i32, address: u64));
-        let mut value = 0;
-        match get.ok_or(None)?(&mut value, attribute, address) {
-            0 => Ok(value),
-            status => Err(Some(status)),
-        }
     }
 }

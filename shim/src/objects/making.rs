@@ -31,7 +31,7 @@ impl Thread {
         let mut made = None;
         capture.subjects(result, |raw| {
             made = made.or_else(|| self.stack(capture, capture.plan.watch.depth));
-            let (tracer, kind) = (self.process.tracer, capture.plan.function.role.as_ref().map_or(0, |role| role.kind));
+            let (tracer, kind) = (self.tracer, capture.plan.function.role.as_ref().map_or(0, |role| role.kind));
             // Memory that is opened again comes back at the same address, with one more reference.
             if storage == Some(Storage::Imported)
                 && let Some(slot) = tracer.handles.slot(kind, raw).filter(|slot| slot.life().is_alive())
@@ -52,7 +52,7 @@ impl Thread {
     }
 
     fn make(&mut self, capture: &Capture, mut object: Object) -> Option<()> {
-        let (tracer, library) = (self.process.tracer, capture.plan.function.library);
+        let (tracer, library) = (self.tracer, capture.plan.function.library);
         let life = match library {
             Library::OpenCl => self.add_opencl_facts(capture, &mut object),
             Library::Cuda => self.add_cuda_facts(capture, &mut object),
@@ -80,7 +80,7 @@ impl Thread {
     }
 
     pub(super) fn retain_subject(&mut self, capture: &Capture) {
-        let (handles, role) = (&self.process.tracer.handles, capture.plan.function.role.as_ref());
+        let (handles, role) = (&self.tracer.handles, capture.plan.function.role.as_ref());
         capture.subjects(0, |raw| {
             role.and_then(|role| handles.slot(role.kind, raw)).inspect(|slot| slot.retain());
         });

@@ -7,6 +7,7 @@
 pub mod addresses;
 pub mod census;
 mod checks;
+mod context;
 mod devices;
 mod ending;
 mod facts;
@@ -104,7 +105,7 @@ impl Thread {
     /// Before the call's arguments are written.
     #[inline(always)]
     pub fn check_objects(&mut self, capture: &Capture, begun: &mut Begun) {
-        let (watch, handles) = (&capture.plan.watch, &self.process.tracer.handles);
+        let (watch, handles) = (&capture.plan.watch, &self.tracer.handles);
         for &(offset, kind) in &watch.handles {
             let raw = capture.arguments.word(offset);
             if raw != 0 && handles.slot(kind, raw).is_none_or(|slot| slot.life().is_gone()) {
@@ -120,7 +121,7 @@ impl Thread {
         }
     }
 
-    /// Whether [`Thread::check_objects`] surely has nothing to say or note, of a function with no more to watch.
+    /// Whether [`Thread::check_objects`] surely has nothing to say or note of the call's own handles, and of a kernel's argument that it sets.
     #[inline(always)]
     pub fn are_objects_fine(&self, capture: &Capture) -> bool {
         let (handles, word) = (&self.tracer.handles, |offset| capture.arguments.word(offset));
@@ -194,7 +195,7 @@ impl Thread {
         else {
             return;
         };
-        let (tracer, (device, usage)) = (self.process.tracer, self.process.device(device));
+        let (tracer, (device, usage)) = (self.tracer, self.process.device(device));
         let live = if is_free { usage.subtract(object.room()) } else { usage.add(object.room()) };
         if tracer.logs_memory {
             let address = if [tracer.kinds.buf, tracer.kinds.map].contains(&object.name.kind) { object.raw } else { 0 };
@@ -206,7 +207,7 @@ impl Thread {
 
 /// Such as `mem#3`.
 pub fn name(handle: Handle) -> String {
-    format!("{}#{}", gputrace_trace::table::dictionary().kinds[usize::from(handle.kind)], handle.number)
+    handle.name(gputrace_trace::table::dictionary())
 }
 
 impl Objects {

@@ -97,13 +97,18 @@ impl Handles {
     }
 
     #[inline(always)]
+    pub fn live_slot(&self, kind: KindId, raw: u64) -> Option<&'static Slot> {
+        self.slot(kind, raw).filter(|one| !one.life().is_gone())
+    }
+
+    #[inline(always)]
     pub fn find(&self, kind: KindId, raw: u64) -> Option<Handle> {
         self.slot(kind, raw)?.handle(kind)
     }
 
     #[inline(always)]
     pub fn find_alive(&self, kind: KindId, raw: u64) -> Option<Handle> {
-        self.slot(kind, raw).filter(|slot| !slot.life().is_gone())?.handle(kind)
+        self.live_slot(kind, raw)?.handle(kind)
     }
 
     pub fn slots(&self) -> impl Iterator<Item = &'static Slot> {

@@ -1,16 +1,19 @@
 //! The CUDA stream captures that are open.
 
 use crate::capture::Capture;
+use crate::driver::{Driver, function};
 use crate::failures::Wreck;
 use crate::hooks::{Hooked, Sequel};
 use crate::objects;
 use crate::shared::Shared;
 use crate::stacks::Depth;
+use crate::thread::Thread;
 use gputrace_api::Library;
 use gputrace_trace::explain::order;
 use gputrace_trace::stack::StackId;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+const CU_STREAM_CAPTURE_MODE_RELAXED: u32 = 2;
 const CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD: i32 = 908;
 
 #[derive(Default)]
@@ -79,10 +82,30 @@ pub fn end(_: &mut Hooked) -> Option<Sequel> {
         let (captures, stream, tid) = (&call.thread.process.pending.captures, call.arg("hStream"), call.thread.tid);
         let mut open = captures.open.lock();
         // A thread's default stream has the same handle in all of them.
-        let found = open.iter().position(|(own, capture)| *own == stream && (stream > 2 || capture.tid == tid));
+        let found = open.iter().position(|(own, capture)| {
+            *own == stream && (stream > crate::driver::CU_STREAM_PER_THREAD || capture.tid == tid)
+        });
         if let Some(at) = found.filter(|_| call.code != CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD) {
             *captures.last_ended.lock() = Some(open.remove(at).1);
             captures.count.fetch_sub(1, SeqCst);
         }
     }))
+}
+
+impl Thread {
+    /// While `work` runs, this thread's calls invalidate no other's capture.
+    pub fn beside_captures<T>(&mut self, capture: &Capture, work: impl FnOnce() -> T) -> T {
+        let is_cuda = capture.plan.function.library == Library::Cuda;
+        self.beside_captures_of(is_cuda.then_some(Driver(capture.target)), |_| work())
+    }
+
+    pub fn beside_captures_of<T>(&mut self, cuda: Option<Driver>, work: impl FnOnce(&mut Thread) -> T) -> T {
+        let exchange = cuda
+            .and_then(|cuda| function!(self.remembered(cuda), "cuThreadExchangeStreamCaptureMode", (mode: &mut u32)));
+        let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        let is_relaxed = exchange.as_ref().is_some_and(|exchange| exchange(&mut mode) == 0);
+        let result = work(self);
+        exchange.filter(|_| is_relaxed).map(|exchange| exchange(&mut mode));
+        result
+    }
 }

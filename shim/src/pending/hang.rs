@@ -3,8 +3,7 @@
 use super::work::Act;
 use super::{Flight, Tracks};
 use crate::capture::Capture;
-use crate::hooks::Hooked;
-use crate::objects::{self, Slot};
+use crate::objects::Slot;
 use crate::process::Process;
 use crate::shared::Shared;
 use crate::stacks::Depth;
@@ -12,19 +11,9 @@ use crate::thread::{self, Thread};
 use gputrace_api::Library;
 use gputrace_trace::explain::{Finding, Invocation, order};
 use gputrace_trace::stack::StackId;
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
-
-/// A user event that has not been set.
-struct Gate {
-    name: String,
-    made: Option<StackId>,
-    /// Those that wait for it, directly or through another.
-    tracks: Tracks,
-    queues: Vec<u64>,
-}
 
 pub struct InProgress {
     tid: u32,
@@ -44,66 +33,9 @@ pub type Calls = Arc<Shared<Vec<InProgress>>>;
 pub struct Watch {
     threads: Shared<Vec<Calls>>,
     is_running: AtomicBool,
-    /// By handle.
-    gates: Shared<HashMap<u64, Gate>>,
-    /// The gates behind each event of a command that waits for any.
-    behind: Shared<HashMap<u64, Vec<u64>>>,
-}
-
-impl Watch {
-    pub(super) fn gates_of(&self, tracks: Tracks) -> Vec<u64> {
-        self.gates.lock().iter().filter(|(_, gate)| gate.tracks & tracks != 0).map(|(&raw, _)| raw).collect()
-    }
-}
-
-pub fn user_event_created(call: &mut Hooked) -> Option<()> {
-    let process = call.thread.process;
-    let event = process.tracer.handles.slot(process.tracer.kinds.event, call.result)?.object();
-    let gate = Gate { name: objects::name(event.name), made: event.made, tracks: 0, queues: Vec::new() };
-    process.pending.watch.gates.lock().insert(call.result, gate);
-    Some(())
-}
-
-pub fn user_event_set(call: &mut Hooked) -> Option<()> {
-    let watch = &call.thread.process.pending.watch;
-    let mut gates = watch.gates.lock();
-    gates.remove(&call.arg("event"));
-    if gates.is_empty() {
-        watch.behind.lock().clear();
-    }
-    Some(())
 }
 
 impl Thread {
-    /// The unset user events that an OpenCL call waits for: by its list, or by what is in its queue.
-    pub fn find_gates(&mut self, capture: &Capture, flight: &Flight) -> Vec<u64> {
-        let (watch, queue, mut found) = (&self.process.pending.watch, capture.arg("command_queue"), Vec::new());
-        if capture.plan.work.is_none() || watch.gates.lock().is_empty() {
-            return found;
-        }
-        self.awaited_events(capture, |raw| {
-            found.extend(watch.behind.get(&raw).unwrap_or_default().into_iter().chain([raw]))
-        });
-        let mut gates = watch.gates.lock();
-        let waiting = gates.iter_mut().filter(|(raw, gate)| found.contains(raw) || gate.queues.contains(&queue));
-        let mark = |(&raw, gate): (&u64, &mut Gate)| {
-            gate.tracks |= flight.track.map_or(0, |at| 1 << at);
-            gate.queues.extend(Some(queue).filter(|queue| *queue != 0 && !gate.queues.contains(queue)));
-            raw
-        };
-        waiting.map(mark).collect()
-    }
-
-    /// After a call that was behind `gates`: so is the event that it has made.
-    pub fn pass_gates_on(&mut self, capture: &Capture, flight: &Flight) -> Option<()> {
-        let (watch, param) = (&self.process.pending.watch, capture.plan.work.as_ref()?.event?);
-        (capture.code == 0 && capture.plan.function.library == Library::OpenCl && !watch.gates.lock().is_empty())
-            .then_some(())?;
-        let (event, gates) = (self.pages.word(capture.arguments.get(param))?, self.find_gates(capture, flight));
-        watch.behind.lock().insert(event, gates);
-        Some(())
-    }
-
     /// `values` are the call's arguments.
     pub fn watch_call(&mut self, capture: &Capture, flight: &Flight, depth: usize, values: Vec<u8>, gates: Vec<u64>) {
         let (process, plan) = (self.process, capture.plan);
@@ -140,10 +72,7 @@ impl Thread {
         let (process, InProgress { tid, start, call, stack, tracks, gates, .. }) = (self.process, blocked);
         let function = process.tracer.plans[usize::from(call.function)].function;
         let (launches, _) = process.unfinished(tracks & process.tracks_of(function.library));
-        let unset = process.pending.watch.gates.lock();
-        let gates =
-            Vec::from_iter(gates.iter().filter_map(|raw| unset.get(raw)).map(|gate| (gate.name.clone(), gate.made)));
-        drop(unset);
+        let gates = process.pending.gates.describe(&gates);
         let explanation = order::hang(tid, &function.name, start.elapsed(), launches, &gates);
         self.find(Finding { call: Some(call), stack, explanation }, tid.into());
     }

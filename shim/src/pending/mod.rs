@@ -5,7 +5,9 @@
 
 pub mod captures;
 mod checks;
+pub mod gates;
 pub mod hang;
+mod waits;
 mod work;
 
 pub use work::{StreamParam, Work};
@@ -57,12 +59,24 @@ pub struct Pending {
     pub captures: captures::Captures,
     checks: checks::Checks,
     watch: hang::Watch,
+    gates: gates::Gates,
+    /// The launches that `--kernel` has picked.
+    picked: AtomicU64,
 }
 
 impl Default for Pending {
     fn default() -> Pending {
-        let (board, turn, captures, checks, watch) = Default::default();
-        Pending { board, owners: (0..TRACKS).map(|_| Owner::default()).collect(), turn, captures, checks, watch }
+        let (board, turn, captures, checks, watch, gates, picked) = Default::default();
+        Pending {
+            board,
+            owners: (0..TRACKS).map(|_| Owner::default()).collect(),
+            turn,
+            captures,
+            checks,
+            watch,
+            gates,
+            picked,
+        }
     }
 }
 
@@ -267,7 +281,7 @@ impl Thread {
 
     /// As soon as the call has returned.
     pub fn end_work(&mut self, capture: &Capture, work: &Work, flight: &Flight) {
-        let (process, kinds) = (self.process, &self.process.tracer.kinds);
+        let (process, kinds) = (self.process, &self.tracer.kinds);
         if let Some((at, ticket)) = flight.track.zip(flight.ticket) {
             self.mark_progress(capture, at.into(), flight.stream, ticket);
         }
@@ -311,14 +325,14 @@ impl Thread {
 
     /// The event that a call is given, or those in its wait list.
     fn awaited_events(&mut self, capture: &Capture, mut visit: impl FnMut(u64)) {
-        let event = self.process.tracer.kinds.event;
+        let event = self.tracer.kinds.event;
         for &(offset, _) in capture.plan.watch.handles.iter().filter(|handle| handle.1 == event) {
             visit(capture.arguments.word(offset));
         }
         for &(list, count, _) in capture.plan.watch.lists.iter().filter(|list| list.2 == event) {
             let address = capture.arguments.get(list);
             let items = (0..capture.arguments.get(count)).map_while(|at| self.pages.item(address, at));
-            items.take_while(|&raw| self.process.tracer.handles.slot(event, raw).is_some()).for_each(&mut visit);
+            items.take_while(|&raw| self.tracer.handles.slot(event, raw).is_some()).for_each(&mut visit);
         }
     }
 }

@@ -3,11 +3,13 @@
 mod lane;
 pub mod mapping;
 mod output;
+mod printer;
 mod recorder;
 mod segments;
 mod stream;
 
 pub use lane::{Lane, Mark};
 pub use output::{Output, is_terminal, say};
+pub use printer::{Blob, Live, Printer};
 pub use recorder::Recorder;
 pub use stream::Place;

@@ -39,7 +39,7 @@ impl Thread {
     }
 
     pub(super) fn mark_cuda_start(&mut self, capture: &Capture, raw_stream: u64) -> Option<Timing> {
-        let tracer = self.process.tracer;
+        let tracer = self.tracer;
         let stream = match raw_stream {
             CU_STREAM_LEGACY => Stream::Default,
             CU_STREAM_PER_THREAD => Stream::PerThread(self.tid),
@@ -105,7 +105,7 @@ impl Thread {
         let mark_ns = marked.called_ns.saturating_sub(marked.marked_ns);
         let lead_ns = *reader.lead_ns.insert(reader.lead_ns.map_or(mark_ns, |least| least.min(mark_ns)));
         let is_kernel = matches!(marked.task, Task::Launch(_))
-            && self.process.tracer.plans[usize::from(marked.function)].watch.launch.is_some();
+            && self.tracer.plans[usize::from(marked.function)].watch.launch.is_some();
         let launched_ns = marked.called_ns + if is_kernel && !launches_block() { marked.call_duration_ns } else { 0 };
         let idle = launched_ns.saturating_sub(lead_ns + clock.to_host(start)) as i64;
         // Another thread's task may have come between the events.

@@ -165,7 +165,7 @@ impl Thread {
 
     /// Logs what has finished in the call's context or queue, or else in every queue.
     pub fn read_times(&mut self, capture: &Capture) {
-        let (tracer, all) = (self.process.tracer, &self.process.timers.all);
+        let (tracer, all) = (self.tracer, &self.process.timers.all);
         let timers = match (capture.plan.function.library, capture.arg("command_queue")) {
             (Library::Cuda, _) => Vec::from_iter(
                 self.current_context(Driver(capture.target)).and_then(|context| all.get(&context.object().raw)),

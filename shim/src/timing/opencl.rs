@@ -3,7 +3,7 @@
 use super::{Marked, Reading, Timer, Timing};
 use crate::arch;
 use crate::capture::{Capture, Stage};
-use crate::driver::{CL_EVENT_COMMAND_EXECUTION_STATUS, function, ok};
+use crate::driver::{function, ok};
 use crate::objects::Slot;
 use crate::thread::Thread;
 use gputrace_api::Member;
@@ -22,7 +22,7 @@ impl Thread {
         queue: u64,
         rewrites: &mut Vec<(&'static Member, u64)>,
     ) -> Option<Timing> {
-        let (tracer, [.., event]) = (self.process.tracer, capture.plan.events?);
+        let (tracer, [.., event]) = (self.tracer, capture.plan.events?);
         let name = tracer.handles.find_alive(tracer.kinds.queue, queue)?;
         let timer = self.timer(capture, name.pack(), tracer.handles.slot(name.kind, queue)?)?;
         let mut events = Box::new([0; 2]);
@@ -47,11 +47,8 @@ impl Thread {
         marked: &Marked,
         is_last: bool,
     ) -> Reading {
-        let ([event, is_programs], mut status) = (marked.events, -1);
-        let get = function!(self.remembered(timer.driver), "clGetEventInfo", (
-            event: u64, key: u32, size: usize, value: &mut i32, size_ret: u64
-        ));
-        get.map(|get| get(event, CL_EVENT_COMMAND_EXECUTION_STATUS, 4, &mut status, 0));
+        let [event, is_programs] = marked.events;
+        let status = self.remembered(timer.driver).event_status(event);
         if status > 0 && !is_last {
             return Reading::Unfinished;
         }

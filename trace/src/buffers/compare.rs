@@ -1,7 +1,7 @@
 //! How two contents of a buffer differ.
 
 use super::{BLOCK, Element};
-use crate::explain::grouped;
+use crate::words::grouped;
 
 const MOST_SHOWN: usize = 5;
 

@@ -1,7 +1,7 @@
 //! What a kernel's signature says of the memory that it points to.
 
 use super::Element;
-use crate::kernel::{Scalar, Signature, base_name, template_arguments};
+use crate::kernel::{Scalar, Signature, base_name, template_arguments, unqualified};
 
 /// Structs around one pointer, whose first template argument is its type: CuPy's, and PyTorch's.
 const ARRAYS: [&str; 4] = ["CArray", "TensorInfo", "GenericPackedTensorAccessor", "PackedTensorAccessor"];
@@ -12,8 +12,7 @@ const PREDICATES: [&str; 5] = ["Compare", "logical_", "signbit", "isposinf", "is
 
 /// Of a number, a vector or a complex number.
 fn named(ty: &str) -> Option<Element> {
-    let is_qualifier = |word: &&str| matches!(word.trim_matches('_'), "const" | "volatile" | "restrict");
-    let ty = Vec::from_iter(ty.split_whitespace().filter(|word| !is_qualifier(word))).join(" ");
+    let ty = unqualified(ty);
     match base_name(&ty).trim_matches('_').trim_end_matches(|c: char| c.is_ascii_digit()) {
         "half" | "Half" => Some(Element::Float16),
         "nv_bfloat" | "BFloat" => Some(Element::Bfloat16),

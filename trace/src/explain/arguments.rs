@@ -1,8 +1,9 @@
 //! Arguments, ranges and handles that the driver refuses.
 
-use super::{Explanation, Kind, counted, grouped, listed};
+use super::{Explanation, Kind};
 use crate::kernel::{Class, Kernel};
 use crate::stack::StackId;
+use crate::words::{counted, grouped, listed};
 
 fn bad(message: String) -> Explanation {
     Explanation::new(Kind::BadArgument, message)

@@ -1,7 +1,8 @@
 //! Builds that fail, and images that have no code for the GPU.
 
-use super::{Explanation, Kind, listed};
+use super::{Explanation, Kind};
 use crate::event::Build;
+use crate::words::listed;
 
 /// The first error of its log, with the line of source that it names.
 pub fn failed(build: &Build) -> Explanation {
@@ -72,7 +73,7 @@ pub fn no_code(code: &Code, sm: u32) -> Option<Explanation> {
 /// `driver` is the CUDA version that it supports, such as 13000.
 pub fn ptx_too_new(code: &Code, sm: u32, driver: u32) -> Explanation {
     let version = code.ptx_version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
-    let cuda = format!("{}.{}", driver / 1000, driver % 1000 / 10);
+    let cuda = crate::words::cuda_version(driver);
     let message = format!(
         "{} has no machine code for sm_{sm}, and its PTX{version} is from a newer toolkit than the driver's CUDA {cuda}",
         code.origin

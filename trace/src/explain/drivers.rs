@@ -1,7 +1,8 @@
 //! Drivers that do not start. `doctor` gives the same reasons as a traced program gets.
 
-use super::{Explanation, Kind, listed};
+use super::{Explanation, Kind};
 use crate::machine::{Cuda, Vendor, Vendors};
+use crate::words::listed;
 
 const CUDA_ERROR_STUB_LIBRARY: i32 = 34;
 const CUDA_ERROR_NO_DEVICE: i32 = 100;
@@ -60,9 +61,8 @@ pub fn cuda(code: i32, machine: &Cuda) -> Option<Explanation> {
 /// `driver` is the CUDA version that it supports, such as 12040.
 pub fn old_driver(runtime: &str, major: u32, driver: u32, library: &str) -> Option<Explanation> {
     let message = format!(
-        "{runtime} needs a driver for CUDA {major}, and {library} supports CUDA {}.{}: the runtime's calls will fail with error 35",
-        driver / 1000,
-        driver % 1000 / 10
+        "{runtime} needs a driver for CUDA {major}, and {library} supports CUDA {}: the runtime's calls will fail with error 35",
+        crate::words::cuda_version(driver)
     );
     let fix = format!("upgrade NVIDIA's driver, or install a build of the program for CUDA {}", driver / 1000);
     (1..major).contains(&(driver / 1000)).then(|| Explanation::new(Kind::WrongDriver, message).fix(fix))

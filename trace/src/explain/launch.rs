@@ -1,6 +1,7 @@
 //! Launches that are over a limit.
 
-use super::{Explanation, Kind, grouped};
+use super::{Explanation, Kind};
+use crate::words::grouped;
 
 fn over(kernel: &str, message: String) -> Explanation {
     Explanation::new(Kind::LaunchLimit, format!("`{kernel}`: {message}"))

@@ -1,7 +1,9 @@
 //! Running out of memory, and the leaks that lead there.
 
-use super::{Explanation, Kind, grouped};
-use crate::objects::{Group, size};
+use super::{Explanation, Kind};
+use crate::objects::Group;
+use crate::words::grouped;
+use crate::words::size;
 
 /// A leak is a finding from this many objects on. The memory table shows smaller ones.
 const FEWEST_FOR_FINDING: u64 = 100;

@@ -147,26 +147,6 @@ pub fn meaning(status: &str) -> Option<&'static str> {
     include_str!("meanings.txt").lines().find_map(|line| line.strip_prefix(status)?.strip_prefix(' '))
 }
 
-/// `82,944`.
-pub fn grouped(number: impl Into<u128>) -> String {
-    let digits = number.into().to_string();
-    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
-    Vec::from_iter(groups).join(",")
-}
-
-/// `1 byte`, `4,096 bytes`.
-pub fn counted(count: impl Into<u128>, one: &str, many: &str) -> String {
-    let count = count.into();
-    format!("{} {}", grouped(count), if count == 1 { one } else { many })
-}
-
-/// `a, b and c`.
-pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
-    let mut items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
-    let last = items.pop().unwrap_or_default();
-    if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
-}
-
 /// Checks that a rule has given an explanation with these words in it.
 #[cfg(test)]
 #[track_caller]

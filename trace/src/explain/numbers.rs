@@ -1,7 +1,8 @@
 //! A launch that has made a NaN or an infinity.
 
-use super::{Explanation, Kind, grouped, listed};
+use super::{Explanation, Kind};
 use crate::buffers::finite::Added;
+use crate::words::{grouped, listed};
 
 pub struct NotFinite {
     pub is_nan: bool,

@@ -1,7 +1,8 @@
 //! Failures that come from what happened before: a kernel's fault, a fork, a capture, a wait.
 
-use super::{Explanation, Kind, Launched, grouped};
+use super::{Explanation, Kind, Launched};
 use crate::stack::StackId;
+use crate::words::grouped;
 use std::time::Duration;
 
 /// How the launches that may have faulted are known.
@@ -106,7 +107,7 @@ pub fn hang(
 ) -> Explanation {
     let mut message = format!("thread {tid} has been in {function} for {time:.1?}");
     if !gates.is_empty() {
-        let names = super::listed(gates.iter().map(|gate| &gate.0));
+        let names = crate::words::listed(gates.iter().map(|gate| &gate.0));
         message += &format!(". It waits for {names}: a user event that was never set");
     }
     message += if launches.is_empty() { "" } else { ". Not known to have finished:" };

@@ -4,7 +4,7 @@ mod declaration;
 mod scalar;
 
 pub use declaration::{add_declared, base_name, brief_name, demangle, template_arguments, without_comments};
-pub use scalar::{Class, Scalar};
+pub use scalar::{Class, Scalar, unqualified};
 
 use once_cell::race::OnceBox;
 use serde::{Deserialize, Serialize};
@@ -52,6 +52,11 @@ impl Kernel {
         Kernel { description, signature: OnceBox::new() }
     }
 
+    /// Or a command buffer.
+    pub fn is_graph(&self) -> bool {
+        self.description.symbol.is_empty()
+    }
+
     pub fn signature(&self) -> &Signature {
         self.signature.get_or_init(|| {
             let Description { symbol, params, .. } = &self.description;
@@ -68,6 +73,11 @@ impl Kernel {
 }
 
 impl Param {
+    /// In OpenCL's local memory.
+    pub fn is_local(&self) -> bool {
+        self.ty.as_ref().is_some_and(|ty| ty.starts_with("local "))
+    }
+
     /// Takes a C type, unless it cannot be read or, as macros may have it, is not what the PTX says.
     fn declare(&mut self, ty: String) {
         let is_float = |ty: &str| {

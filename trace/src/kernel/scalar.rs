@@ -41,13 +41,17 @@ fn base(name: &str) -> Option<(Class, u8)> {
     })
 }
 
+/// A C type without `const` and its kin, and with single spaces.
+pub fn unqualified(ty: &str) -> String {
+    let is_qualifier =
+        |word: &&str| matches!(word.trim_matches('_'), "const" | "volatile" | "restrict" | "grid_constant");
+    Vec::from_iter(ty.replace('*', "* ").split_whitespace().filter(|word| !is_qualifier(word))).join(" ")
+}
+
 impl Scalar {
     /// Reads a type of C++, OpenCL C or PTX.
     pub fn parse(ty: &str) -> Option<Scalar> {
-        let spaced = ty.replace('*', "* ");
-        let is_qualifier =
-            |word: &&str| matches!(word.trim_matches('_'), "const" | "volatile" | "restrict" | "grid_constant");
-        let name = spaced.split_whitespace().filter(|word| !is_qualifier(word)).collect::<Vec<_>>().join(" ");
+        let name = unqualified(ty);
         let vector = || {
             let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
             Some((base(stem)?, name[stem.len()..].parse().ok().filter(|lanes| [2, 3, 4, 8, 16].contains(lanes))?))

@@ -49,20 +49,3 @@ impl<'a> Change<'a> {
         })
     }
 }
-
-/// Such as `96 B`, `4 KiB` and `1.5 GiB`. Only a size that is exact has no decimal.
-pub fn size(bytes: u64) -> String {
-    let power = bytes.max(1).ilog2() / 10;
-    let (unit, name) = (1 << (10 * power), ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power as usize]);
-    match bytes {
-        _ if bytes.is_multiple_of(unit) => format!("{} {name}", bytes / unit),
-        ..10_000 => format!("{bytes} B"),
-        _ => format!("{:.1} {name}", bytes as f64 / unit as f64),
-    }
-}
-
-#[test]
-fn sizes_are_exact_where_they_look_it() {
-    let sizes = [0, 96, 4000, 4096, 3 << 20, (3 << 20) + 1, 3 << 29, u64::MAX].map(size);
-    assert_eq!(sizes, ["0 B", "96 B", "4000 B", "4 KiB", "3 MiB", "3.0 MiB", "1.5 GiB", "16.0 EiB"]);
-}

@@ -1,11 +1,10 @@
 //! The values of the options that say what to do about failures.
 
+use super::value::range;
 use super::{Selector, items, keyword, nearest};
 use crate::table;
 use gputrace_api::{FunctionNames, Status};
 use std::ops::RangeInclusive;
-use std::time::Duration;
-use wildmatch::WildMatch;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OnError {
@@ -127,30 +126,6 @@ impl Ignored {
     }
 }
 
-/// `N`, `A..B`, `A..` or `..B`, counted from 1 with both ends.
-pub(super) fn range(text: &str) -> Result<RangeInclusive<u64>, String> {
-    let (first, last) = text.split_once("..").unwrap_or((text, text));
-    let end = |text: &str, open| if text.trim().is_empty() { Some(open) } else { text.trim().parse().ok() };
-    let range = end(first, 1)
-        .zip(end(last, u64::MAX))
-        .filter(|&(first, last)| 1 <= first && first <= last && !text.trim().is_empty());
-    range
-        .map(|(first, last)| first..=last)
-        .ok_or(format!("{:?} is not a number or a range from 1 up, such as 3, 3..5 or 3..", text.trim()))
-}
-
-/// A bare number is seconds.
-pub(super) fn duration(text: &str) -> Result<Duration, String> {
-    let text = text.trim().to_lowercase();
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let duration = seconds.or_else(|| humantime::parse_duration(&text).ok()).filter(|duration| !duration.is_zero());
-    duration.ok_or(format!("{text:?} is not a duration above zero, such as 500ms, 30s or 5m"))
-}
-
-pub(super) fn globs(list: &str) -> Result<Vec<WildMatch>, String> {
-    Ok(items(list)?.into_iter().map(WildMatch::new_case_insensitive).collect())
-}
-
 #[test]
 fn patterns_take_codes_as_people_write_them() {
     let function = |name: &str| table::dictionary().functions.iter().find(|function| function.name == name).unwrap();
@@ -176,5 +151,5 @@ fn patterns_take_codes_as_people_write_them() {
     ] {
         assert!(Pattern::parse_injections(list).unwrap_err().contains(hint), "{list}");
     }
-    assert_eq!(["1.5", " 1500MS", "1.5s"].map(|text| duration(text).unwrap().as_millis()), [1500; 3]);
+    assert_eq!(["1.5", " 1500MS", "1.5s"].map(|text| super::value::duration(text).unwrap().as_millis()), [1500; 3]);
 }

@@ -5,11 +5,12 @@ mod output;
 mod selector;
 mod table;
 mod topics;
+mod value;
 
 pub use failures::{Checks, OnError, Pattern};
 pub use output::{Format, Output};
 pub use selector::Selector;
-pub use table::OPTIONS;
+pub use table::{FAILURES, OPTIONS};
 pub use topics::{Topic, Topics};
 
 use crate::run::{self, Run};
@@ -17,6 +18,7 @@ use std::ffi::{OsStr, OsString};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use value::{Value, items, keyword, nearest};
 use wildmatch::WildMatch;
 
 #[derive(Clone, Debug, Default)]
@@ -61,47 +63,15 @@ pub struct Opt {
     /// Empty for a switch.
     pub value_name: &'static str,
     pub help: &'static str,
+    pub group: Group,
     apply: Apply,
 }
 
-/// An option's value as it was typed, and the folder that a path in it starts from.
-struct Value<'a> {
-    raw: &'a OsStr,
-    cwd: &'a Path,
-}
-
-impl Value<'_> {
-    fn folder(&self) -> Result<PathBuf, String> {
-        match ["%p", "%h", "%r"].into_iter().find(|placeholder| self.text().contains(placeholder)) {
-            Some(placeholder) => Err(format!("{placeholder} is only for --output; all processes share one folder")),
-            None => self.path(),
-        }
-    }
-
-    fn text(&self) -> String {
-        self.raw.to_string_lossy().into()
-    }
-
-    fn switch(&self) -> Result<bool, String> {
-        let words = ["1", "0", "true", "false", "yes", "no", "on", "off"];
-        keyword(&self.text(), "value", &Vec::from_iter(words.into_iter().zip([true, false].into_iter().cycle())))
-    }
-
-    fn size(&self) -> Result<u64, String> {
-        let size = parse_size::Config::new().with_binary().parse_size(self.text().trim());
-        size.ok()
-            .filter(|&size| size >= 1 << 20)
-            .ok_or_else(|| format!("{:?} is no size from 1M up, such as 500M or 2G", self.text()))
-    }
-
-    /// Drops the line ending that a variable picks up from a file saved on Windows.
-    fn path(&self) -> Result<PathBuf, String> {
-        match self.raw.to_str().map(|text| text.trim_end_matches(['\r', '\n'])) {
-            Some("") => Err("the path is empty".into()),
-            Some(text) => Ok(self.cwd.join(text)),
-            None => Ok(self.cwd.join(self.raw)),
-        }
-    }
+/// A heading of `--help`, and the page under `docs/` that says more.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Group {
+    pub title: &'static str,
+    pub page: &'static str,
 }
 
 impl Opt {
@@ -221,30 +191,6 @@ pub fn is_variable(name: &OsStr) -> bool {
     let mut parts = name.as_encoded_bytes().split(|&byte| byte == b'_');
     let mut next_is = |word: &str| parts.next().is_some_and(|part| part.eq_ignore_ascii_case(word.as_bytes()));
     next_is("GPU") && next_is("TRACE")
-}
-
-/// The items of a list, which commas or spaces separate.
-fn items(list: &str) -> Result<Vec<&str>, String> {
-    let items: Vec<_> = list.split(|c: char| c == ',' || c.is_whitespace()).filter(|item| !item.is_empty()).collect();
-    if items.is_empty() { Err("the list is empty".into()) } else { Ok(items) }
-}
-
-/// A hint to end a message with, if one of the right names is close.
-fn nearest<'a>(wrong: &str, right: impl IntoIterator<Item = &'a str>) -> String {
-    let wrong: String = wrong.to_lowercase().chars().take(64).collect();
-    let likeness = |name: &str| strsim::normalized_damerau_levenshtein(&wrong, &name.to_lowercase());
-    let best = right.into_iter().map(|name| (likeness(name), name)).max_by(|a, b| a.0.total_cmp(&b.0));
-    best.filter(|best| best.0 >= 0.4).map(|best| format!("; the nearest is {}", best.1)).unwrap_or_default()
-}
-
-/// Looks `word` up in any letter case.
-fn keyword<T: Copy>(word: &str, what: &str, choices: &[(&str, T)]) -> Result<T, String> {
-    let word = word.trim();
-    let names = || choices.iter().map(|choice| choice.0);
-    choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(word)).map(|choice| choice.1).ok_or_else(|| {
-        let all = names().collect::<Vec<_>>().join(", ");
-        format!("there is no {what} {word:?}{} (choose from {all})", nearest(word, names()))
-    })
 }
 
 #[cfg(test)]

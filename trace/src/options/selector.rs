@@ -39,7 +39,7 @@ impl Term {
     /// `cuMemAlloc` also picks `cuMemAlloc_v2`, which is what a program that says the first calls.
     fn matches(&self, function: &FunctionNames) -> bool {
         match self {
-            Term::Class(class) => function.classes.iter().any(|own| own == class),
+            Term::Class(class) => function.has_class(class),
             Term::Glob(glob) => glob.matches(&function.name) || glob.matches(family(&function.name)),
         }
     }

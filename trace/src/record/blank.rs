@@ -5,7 +5,7 @@ use super::{Cursor, Ticks, begin, finish};
 use gputrace_api::FunctionId;
 
 /// A place past any blank's end, for a number that is not wanted.
-pub const NOWHERE: u8 = 31;
+pub const NOWHERE: u8 = 30;
 const ELAPSED: usize = 4;
 const DURATION: usize = 8;
 
@@ -29,23 +29,28 @@ impl Blank {
 }
 
 impl Cursor {
-    /// Writes a whole record with each number in its place, and gives its size. Nothing if one is too large.
+    /// Writes a whole record with each number in its place, and gives its size. Nothing if one is too large:
+    /// the first has two bytes, and the others one.
     #[inline(always)]
     pub fn write_blank<const N: usize>(
         &mut self,
         buffer: &mut [u8; 32],
         blank: &Blank,
         (start, end): (Ticks, Ticks),
-        numbers: [(u8, u64); N],
+        mut numbers: [(u8, u64); N],
     ) -> Option<usize> {
         let (elapsed, duration) = (end.0.wrapping_sub(self.ticks.0), end.0.wrapping_sub(start.0));
-        if numbers.iter().fold(elapsed >> 24 | duration >> 16, |excess, number| excess | number.1 >> 8) != 0 {
+        let high = (numbers[0].0 + 1, numbers[0].1 >> 8);
+        numbers[0].1 &= 0xff;
+        if numbers.iter().chain([&high]).fold(elapsed >> 24 | duration >> 16, |excess, number| excess | number.1 >> 8)
+            != 0
+        {
             return None;
         }
         (*buffer, self.ticks) = (blank.bytes, end);
         buffer[ELAPSED..][..3].copy_from_slice(&elapsed.to_le_bytes()[..3]);
         buffer[DURATION..][..2].copy_from_slice(&duration.to_le_bytes()[..2]);
-        numbers.into_iter().for_each(|(place, number)| buffer[usize::from(place & NOWHERE)] = number as u8);
+        numbers.into_iter().chain([high]).for_each(|(place, number)| buffer[usize::from(place % 32)] = number as u8);
         Some(blank.size.into())
     }
 }

@@ -3,7 +3,7 @@
 //! A value starts with a *head*: a tag in the high half of a byte, and a number. The low half is
 //! the count of little-endian bytes that hold the number (0 to 8), or is 8 plus a number from 1 to 7.
 
-use gputrace_api::{KindId, MAX_KINDS, SetId};
+use gputrace_api::{Dictionary, KindId, MAX_KINDS, SetId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tag {
@@ -64,6 +64,11 @@ pub struct Handle {
 impl Handle {
     pub fn pack(self) -> u64 {
         self.number * MAX_KINDS as u64 + u64::from(self.kind)
+    }
+
+    /// A kind that the dictionary lacks is `?`.
+    pub fn name(self, dictionary: &Dictionary) -> String {
+        format!("{}#{}", dictionary.kinds.get(usize::from(self.kind)).map_or("?", |kind| kind), self.number)
     }
 
     pub fn unpack(packed: u64) -> Handle {

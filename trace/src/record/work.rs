@@ -71,7 +71,7 @@ pub enum Block {
     Stalled,
 }
 
-/// Of a call that has succeeded. What goes into a graph is no work until the graph is launched.
+/// Of a call that has succeeded, or a wait that is in progress. What goes into a graph is no work until the graph is launched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Work {
     pub task: Task,

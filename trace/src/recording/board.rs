@@ -59,9 +59,7 @@ impl Track {
 
     pub fn stream(&self, dictionary: &Dictionary) -> String {
         let name = Some(Handle::unpack(self.name.load(Relaxed))).filter(|name| name.number != 0);
-        let named =
-            name.and_then(|name| Some(format!("{}#{}", dictionary.kinds.get(usize::from(name.kind))?, name.number)));
-        named.unwrap_or("the default stream".into())
+        name.map_or("the default stream".into(), |name| name.name(dictionary))
     }
 
     /// Adds its unfinished launches, by kernel in the order of their first. Gives how many earlier ones it has lost.

@@ -33,7 +33,7 @@ impl Process {
     }
 
     pub fn is_local(&self) -> bool {
-        rustix::system::uname().nodename().to_string_lossy() == self.manifest.process.host
+        crate::run::host_name() == self.manifest.process.host
     }
 
     /// On this host. Its pid alone could be another's by now, but no other has its files mapped.

@@ -14,9 +14,7 @@ use serde::de::DeserializeOwned;
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::{self};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -181,7 +179,7 @@ impl Process {
         if text.is_empty() {
             return Ok(());
         }
-        File::options().write(true).create_new(true).mode(0o600).open(self.folder.join(SYMBOLS))?.write_all(&text)
+        files::create(&self.folder.join(SYMBOLS), &text).map(drop)
     }
 }
 

@@ -4,11 +4,12 @@ use super::call::Line;
 use super::event::quote;
 use super::out::{BOLD, Out, RED};
 use super::{Store, stack};
-use crate::explain::{Explanation, Failure, Finding, Invocation, Kind, Launched, Tally, grouped, listed};
+use crate::explain::{Explanation, Failure, Finding, Invocation, Kind, Launched, Tally};
 use crate::kernel::brief_name;
 use crate::record::wire::Damaged;
 use crate::record::{Call, Entry, Outcome};
 use crate::stack::{Stack, StackId};
+use crate::words::{grouped, listed};
 use gputrace_api::Dictionary;
 use serde_json::{Value, json};
 
@@ -30,7 +31,7 @@ fn labelled<const JSON: bool>(label: &str, text: &str, out: &mut Out<JSON>) {
 
 impl Teller<'_> {
     fn with_line<T>(&self, call: &Invocation, write: impl FnOnce(&Line) -> Result<T, Damaged>) -> Result<T, Damaged> {
-        let names = self.dictionary.functions.get(usize::from(call.function)).ok_or(Damaged)?;
+        let names = self.dictionary.function(call.function).ok_or(Damaged)?;
         let call = Call { function: call.function, values: &call.values, end: None, work: None };
         write(&Line { entry: self.entry, call: &call, names, dictionary: self.dictionary, store: self.store })
     }
@@ -102,12 +103,7 @@ impl Teller<'_> {
             .into_iter()
             .flat_map(|kernel| &kernel.description.holds)
             .filter_map(|held| self.store.kernel(held.0));
-        kernel
-            .filter(|kernel| !kernel.description.symbol.is_empty())
-            .into_iter()
-            .chain(held)
-            .map(|kernel| kernel.signature())
-            .collect()
+        kernel.filter(|kernel| !kernel.is_graph()).into_iter().chain(held).map(|kernel| kernel.signature()).collect()
     }
 
     pub fn launches<const JSON: bool>(&self, launches: &[Launched], out: &mut Out<JSON>) -> Result<(), Damaged> {
@@ -120,7 +116,7 @@ impl Teller<'_> {
             if launched.count > 1 {
                 out.text(format_args!("{} × ", grouped(launched.count)));
             }
-            let function = &self.dictionary.functions.get(usize::from(launched.call.function)).ok_or(Damaged)?.name;
+            let function = &self.dictionary.function(launched.call.function).ok_or(Damaged)?.name;
             match &self.kernels(launched)[..] {
                 _ if !launched.call.values.is_empty() => self.invocation(&launched.call, out)?,
                 [] => out.text(format_args!("{function} on {}", launched.stream)),

@@ -217,7 +217,7 @@ impl<'a> Values<'a> {
                 begin(held, out);
                 out.format(format_args!(",\"count\":{count}}}"));
             }
-            if kernel.description.symbol.is_empty() {
+            if kernel.is_graph() {
                 continue;
             }
             begin(kernel, out);
@@ -242,7 +242,7 @@ fn held<'a>(graph: &'a Kernel, store: &'a dyn Store) -> impl Iterator<Item = (&'
 /// Follows a handle: `"blur"` for a kernel, `{2× blur, sum}` for a graph.
 fn label<const JSON: bool>(kernel: &Kernel, store: &dyn Store, out: &mut Out<JSON>) {
     out.put(" ");
-    if !kernel.description.symbol.is_empty() {
+    if !kernel.is_graph() {
         return out.quoted(kernel.signature().short_name().as_bytes(), false);
     }
     out.put("{");

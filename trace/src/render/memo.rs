@@ -7,6 +7,8 @@ use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
 
 const PLACES: usize = 512;
+/// It takes no memory before so many calls.
+const FEW: usize = 100;
 const MOST_BYTES: usize = 4096;
 
 #[derive(Default)]
@@ -18,15 +20,14 @@ struct Place {
     text: Vec<u8>,
 }
 
-/// For one way of writing calls. The default one remembers none.
+/// For one way of writing calls: one format, and either whole lines or bare calls.
 #[derive(Default)]
-pub struct Memo(Vec<Place>);
+pub struct Memo {
+    calls: usize,
+    places: Vec<Place>,
+}
 
 impl Memo {
-    pub fn new() -> Memo {
-        Memo((0..PLACES).map(|_| Place::default()).collect())
-    }
-
     /// Appends what `write` does, which must depend on nothing but the call's function, values and status.
     #[inline]
     pub(super) fn append(
@@ -35,13 +36,18 @@ impl Memo {
         bytes: &mut Vec<u8>,
         write: impl FnOnce(&mut Vec<u8>) -> Result<(), Damaged>,
     ) -> Result<(), Damaged> {
-        let Some((outcome, _)) = call.end.filter(|(outcome, _)| !outcome.injected && !self.0.is_empty()) else {
+        self.calls += 1;
+        let is_wanted = self.calls > FEW && call.values.len() <= MOST_BYTES;
+        let Some((outcome, _)) = call.end.filter(|(outcome, _)| is_wanted && !outcome.injected) else {
             return write(bytes);
         };
+        if self.places.is_empty() {
+            self.places.resize_with(PLACES, Place::default);
+        }
         let kind = u64::from(outcome.code as u32) << 32 | u64::from(outcome.routine) << 16 | u64::from(call.function);
-        let (key, start) = ((std::ptr::from_ref(store).addr(), kind), bytes.len());
+        let (key, start) = ((store.identity(), kind), bytes.len());
         let hash = FxBuildHasher.hash_one((key, call.values));
-        let place = &mut self.0[hash as usize % PLACES];
+        let place = &mut self.places[hash as usize % PLACES];
         let is_repeat = std::mem::replace(&mut place.hash, hash) == hash;
         if place.key == key && place.values == call.values {
             bytes.extend_from_slice(&place.text);

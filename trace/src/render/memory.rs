@@ -2,18 +2,25 @@
 
 use super::out::{BOLD, Out, RED};
 use super::stack;
-use crate::objects::{Census, Change, Origin, size};
+use crate::objects::{Census, Change, Origin};
 use crate::record::Entry;
 use crate::stack::{Stack, Stacks, file_name};
+use crate::words::size;
 use gputrace_api::Storage;
 use serde_json::{Value, json};
 
 /// Of each section, in text. JSON has all.
 const MAX_ORIGINS: usize = 20;
 
-pub fn change<const JSON: bool>(entry: &Entry, change: &Change, kind: &str, stacks: &dyn Stacks, out: &mut Out<JSON>) {
+pub fn change<const JSON: bool>(
+    entry: &Entry,
+    change: &Change,
+    object: &str,
+    stacks: &dyn Stacks,
+    out: &mut Out<JSON>,
+) {
     let (stack, device) = (Stack::new(stacks, change.stack), String::from_utf8_lossy(change.device));
-    let (object, address) = (format!("{kind}#{}", change.object.number), format!("{:#x}", change.address));
+    let address = format!("{:#x}", change.address);
     out.begin(if change.is_free { "free" } else { "allocation" }, entry);
     if JSON {
         return out.fields(json!({

@@ -36,6 +36,10 @@ use std::borrow::Cow;
 pub trait Store: Stacks {
     /// The moment from which its times count.
     fn start_unix_ns(&self) -> u64;
+    /// Tells it from other processes' stores, whose kernels have the same ids.
+    fn identity(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
     fn blob(&self, id: BlobId) -> Option<Cow<'_, [u8]>>;
     fn kernel(&self, id: KernelId) -> Option<&Kernel>;
 }
@@ -129,8 +133,7 @@ impl<'a> Log<'a> {
             }
             Body::Change(bytes) if self.topics.has(Topic::Mem) => {
                 let change = Change::read(bytes)?;
-                let kind = self.dictionary.kinds.get(usize::from(change.object.kind)).ok_or(Damaged)?;
-                memory::change(entry, &change, kind, store, out);
+                memory::change(entry, &change, &change.object.name(self.dictionary), store, out);
                 Ok(())
             }
             Body::Change(_) => Ok(()),
@@ -152,7 +155,7 @@ impl<'a> Log<'a> {
         memo: &mut Memo,
         out: &mut Out<JSON>,
     ) -> Result<(), Damaged> {
-        let names = self.dictionary.functions.get(usize::from(call.function)).ok_or(Damaged)?;
+        let names = self.dictionary.function(call.function).ok_or(Damaged)?;
         let line = call::Line { entry, call, names, dictionary: self.dictionary, store };
         // A call that never returned is where the program hung or died, so `errors` shows it too.
         if self.prints_calls_of(call.function) || (call.end.is_none() && self.topics.has(Topic::Errors)) {
@@ -170,7 +173,7 @@ impl<'a> Log<'a> {
         memo: &mut Memo,
         bytes: &mut Vec<u8>,
     ) -> Result<(), Damaged> {
-        let names = self.dictionary.functions.get(usize::from(call.function)).ok_or(Damaged)?;
+        let names = self.dictionary.function(call.function).ok_or(Damaged)?;
         let line = call::Line { entry, call, names, dictionary: self.dictionary, store };
         memo.append((call, store), bytes, |bytes| {
             if self.format == Format::Text {

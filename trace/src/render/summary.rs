@@ -3,12 +3,13 @@
 use super::out::{BOLD, Out, YELLOW};
 use super::table::Table;
 use super::{Store, duration, site, words};
-use crate::explain::{grouped, listed};
 use crate::kernel::brief_name;
-use crate::objects::size;
 use crate::record::Entry;
 use crate::record::work::{Span, Stream, Task};
 use crate::summary::{Summary, Times};
+use crate::words::bandwidth;
+use crate::words::size;
+use crate::words::{grouped, listed};
 use gputrace_api::{Dictionary, FunctionId};
 use serde_json::json;
 use std::borrow::Cow;
@@ -26,7 +27,7 @@ pub fn task_name<'a>(
 ) -> Cow<'a, str> {
     match task {
         Task::Launch(Some(id)) if let Some(kernel) = store.kernel(id) => match &kernel.description.holds {
-            _ if !kernel.description.symbol.is_empty() => kernel.signature().name.as_str().into(),
+            _ if !kernel.is_graph() => kernel.signature().name.as_str().into(),
             holds if holds.is_empty() => "graph of no kernel".into(),
             holds => {
                 let count: u64 = holds.iter().map(|held| u64::from(held.1)).sum();
@@ -37,7 +38,7 @@ pub fn task_name<'a>(
             }
         },
         Task::Copy(route, _) => route.name().into(),
-        _ => dictionary.functions.get(usize::from(function)).map_or("(damaged)", |names| &names.name).into(),
+        _ => dictionary.function(function).map_or("(damaged)", |names| &names.name).into(),
     }
 }
 
@@ -45,9 +46,7 @@ pub fn stream_name(stream: Stream, dictionary: &Dictionary) -> String {
     match stream {
         Stream::Default => "default stream".into(),
         Stream::PerThread(tid) => format!("default stream of thread {tid}"),
-        Stream::Named(handle) => {
-            format!("{}#{}", dictionary.kinds.get(usize::from(handle.kind)).map_or("", |kind| kind), handle.number)
-        }
+        Stream::Named(handle) => handle.name(dictionary),
     }
 }
 
@@ -164,13 +163,4 @@ impl Summary {
         let tables = [calls, kernels, copies, waits, builds, ranges].map(|table| table.text(most, colour));
         tables.iter().filter(|text| !text.is_empty()).flat_map(|text| ["\n", text]).collect()
     }
-}
-
-fn bandwidth(bytes_per_second: u64) -> String {
-    let power = (bytes_per_second.max(1).ilog10() / 3).min(4);
-    format!(
-        "{:.1} {}B/s",
-        bytes_per_second as f64 / 1e3f64.powi(power as i32),
-        ["", "k", "M", "G", "T"][power as usize]
-    )
 }

@@ -33,7 +33,7 @@ impl Module {
     /// The build id in hex, or for a file without one its size and the time of its last change.
     pub fn stamp(path: &Path, build_id: Option<&[u8]>) -> String {
         match build_id {
-            Some(id) => id.iter().map(|byte| format!("{byte:02x}")).collect(),
+            Some(id) => hex::encode(id),
             None => fs::metadata(path)
                 .map(|found| format!("{}@{}.{}", found.len(), found.mtime(), found.mtime_nsec()))
                 .unwrap_or_default(),

@@ -1,9 +1,9 @@
 //! The rules that find wasted time in a summary.
 
 use super::{BuildRow, Slow, Summary, WaitRow};
-use crate::explain::grouped;
 use crate::record::work::Block;
 use crate::render::duration;
+use crate::words::grouped;
 
 /// Less is not worth a user's attention.
 const LEAST_NS: u64 = 20_000_000;

@@ -3,7 +3,7 @@
 use super::jit::Jit;
 use crate::builds::{Files, Input, build_log};
 use crate::capture::memory::Memory;
-use crate::driver::{Driver, function, ok, terminated};
+use crate::driver::{Driver, terminated};
 use crate::hooks::{Hooked, Sequel, sequel};
 use crate::kernels::Signatures;
 use crate::kernels::cuda::{Origin, UNKNOWN_OWNER};
@@ -49,9 +49,7 @@ impl Process {
 
 /// Each device's architecture: 90 for `sm_90`.
 fn architectures(driver: Driver) -> Option<Vec<u32>> {
-    let mut count = 0;
-    ok(function!(driver, "cuDeviceGetCount", (count: &mut i32))?(&mut count))?;
-    (0..count).map(|device| driver.architecture(device)).collect()
+    (0..driver.gpu_count()?).map(|device| driver.architecture(device)).collect()
 }
 
 /// Whether the driver has to compile: the image has PTX, and some device has no cubin in it.

@@ -6,12 +6,12 @@ use super::{Program, binaries_of, devices_of};
 use crate::builds::Product;
 use crate::capture::memory;
 use crate::driver::{
-    CL_INVALID_PROGRAM_EXECUTABLE, CL_KERNEL_PROGRAM, CL_PROGRAM_BUILD_OPTIONS, Driver, function, terminated, words_of,
+    CL_INVALID_PROGRAM_EXECUTABLE, CL_KERNEL_ARG_ADDRESS_QUALIFIER, CL_KERNEL_PROGRAM, CL_PROGRAM_BUILD_OPTIONS,
+    Driver, function, terminated, words_of,
 };
 use crate::hooks::{Hooked, Sequel};
 
 const CL_KERNEL_ARG_INFO_NOT_AVAILABLE: i32 = -19;
-const CL_KERNEL_ARG_ADDRESS_QUALIFIER: u32 = 0x1196;
 
 /// Follows the rules of every `clGet*Info`. With no `result`, the buffer is left as it is.
 fn answer(call: &mut Hooked, size: usize, result: Option<&[u8]>) {
@@ -56,7 +56,7 @@ pub fn build_info(call: &mut Hooked) -> Option<Sequel> {
 pub fn argument_info(call: &mut Hooked) -> Option<Sequel> {
     let (driver, kernel) = (call.driver(), call.arg("kernel"));
     let id = call.slot("kernel", kernel)?.kernel()?;
-    let count = call.thread.process.tracer.descriptions[id as usize].description.params.as_ref()?.len();
+    let count = call.thread.tracer.descriptions[id as usize].description.params.as_ref()?.len();
     let handle = *words_of(driver.info("clGetKernelInfo", kernel, CL_KERNEL_PROGRAM)?).first()?;
     let program = call
         .program(handle)

@@ -1,14 +1,13 @@
 //! Describes each new kernel, and each command buffer by the kernels in it.
 
 use crate::capture::memory::unsigned;
-use crate::driver::{Driver, text_of};
+use crate::driver::{CL_KERNEL_ARG_ADDRESS_QUALIFIER, Driver, text_of};
 use crate::hooks::Hooked;
 use crate::kernels::Values;
 use gputrace_trace::kernel::{Description, KernelId, Param};
 
 const CL_KERNEL_FUNCTION_NAME: u32 = 0x1190;
 const CL_KERNEL_NUM_ARGS: u32 = 0x1191;
-const CL_KERNEL_ARG_ADDRESS_QUALIFIER: u32 = 0x1196;
 const CL_KERNEL_ARG_TYPE_NAME: u32 = 0x1198;
 const CL_KERNEL_ARG_NAME: u32 = 0x119a;
 const CL_KERNEL_ARG_ADDRESS_LOCAL: u32 = 0x119c;
@@ -33,7 +32,7 @@ fn describe(driver: Driver, kernel: u64, symbol: String) -> Option<Description> 
 
 fn attach(call: &Hooked, kernel: u64, id: KernelId) -> Option<&'static Values> {
     let (slot, params) =
-        (call.slot("kernel", kernel)?, &call.thread.process.tracer.descriptions[id as usize].description.params);
+        (call.slot("kernel", kernel)?, &call.thread.tracer.descriptions[id as usize].description.params);
     let values = Values::fresh(params.as_ref()?.len(), slot.values());
     slot.set_values(values);
     slot.set_kernel(Some(id));

@@ -1,14 +1,12 @@
 //! For `--time`, has every queue keep the times of its commands, and hides that from the program.
 
 use super::disguise::answer_bytes;
-use crate::driver::{CL_EVENT_COMMAND_QUEUE, CL_QUEUE_PROPERTIES, Driver, function};
+use crate::driver::{CL_EVENT_COMMAND_QUEUE, CL_QUEUE_CONTEXT, CL_QUEUE_DEVICE, CL_QUEUE_PROPERTIES, Driver, function};
 use crate::hooks::{Hooked, Sequel, sequel};
 
 const CL_PROFILING_INFO_NOT_AVAILABLE: i32 = -7;
 const CL_QUEUE_PROFILING_ENABLE: u64 = 2;
 const CL_QUEUE_ON_DEVICE: u64 = 4;
-const CL_QUEUE_CONTEXT: u32 = 0x1090;
-const CL_QUEUE_DEVICE: u32 = 0x1091;
 const CL_QUEUE_PROPERTIES_ARRAY: u32 = 0x1098;
 const CL_EVENT_REFERENCE_COUNT: u32 = 0x11d2;
 const MOST_PROPERTIES: u64 = 64;
@@ -49,7 +47,7 @@ pub fn create_queue(call: &mut Hooked) -> Option<Sequel> {
 
 pub fn queue_info(call: &mut Hooked) -> Option<Sequel> {
     let (queue, key) = (call.arg("command_queue"), call.arg("param_name") as u32);
-    call.slot("queue", queue).filter(|slot| !slot.life().is_gone())?;
+    call.thread.tracer.handles.live_slot(call.thread.tracer.kinds.queue, queue)?;
     // Their events count as references.
     call.thread.read_times(&call.call.capture);
     let (given, name) = (call.state().profiled_queues.get(&queue)?, "clGetCommandQueueInfo");
@@ -81,7 +79,7 @@ fn list_of_twin(driver: Driver, queue: u64, given: &[u64]) -> Option<Vec<u8>> {
 }
 
 pub fn event_times(call: &mut Hooked) -> Option<Sequel> {
-    call.slot("event", call.arg("event")).filter(|slot| !slot.life().is_gone())?;
+    call.thread.tracer.handles.live_slot(call.thread.tracer.kinds.event, call.arg("event"))?;
     let queue = call.driver().number("clGetEventInfo", call.arg("event"), CL_EVENT_COMMAND_QUEUE)?;
     call.detour.answer = call.state().profiled_queues.get(&queue).and(Some(CL_PROFILING_INFO_NOT_AVAILABLE));
     None

@@ -129,8 +129,7 @@ unsafe extern "C-unwind" fn on_finished(program: u64, job: &'static Job) {
 impl Details {
     /// A link that fails may leave no program, and so no log.
     fn results(&self, thread: &Thread, handle: u64) -> Results {
-        let (driver, tracer, duration_ns) =
-            (self.driver, thread.process.tracer, self.start.elapsed().as_nanos() as u64);
+        let (driver, tracer, duration_ns) = (self.driver, thread.tracer, self.start.elapsed().as_nanos() as u64);
         let get = driver.info_for("clGetProgramBuildInfo").filter(|_| handle != 0);
         let info = |device, key| get.as_ref().and_then(|get| get(handle, device, key));
         let devices =
@@ -176,7 +175,7 @@ impl Details {
         for (number, binary) in (1..).zip(binaries.unwrap_or_default()).filter(|(_, binary)| !binary.is_empty()) {
             outputs.add_binary(&format!("device{number}-"), &binary);
             let (object, folders) =
-                (thread.process.tracer.name_of("program", handle), self.program.folder.iter().cloned().collect());
+                (thread.tracer.name_of("program", handle), self.program.folder.iter().cloned().collect());
             thread.process.builds.add_product(&binary, Product { object, folders, ..Product::default() });
         }
         let names = text_of(self.driver.info("clGetProgramInfo", handle, CL_PROGRAM_KERNEL_NAMES).unwrap_or_default());
@@ -199,8 +198,7 @@ impl Details {
         if !headers.is_empty() {
             outputs.add("headers.tsv", headers);
         }
-        let (object, is_altered) =
-            (thread.process.tracer.name_of("program", handle), self.program.built.lock().is_altered);
+        let (object, is_altered) = (thread.tracer.name_of("program", handle), self.program.built.lock().is_altered);
         thread.report_build(Build { object, ..build }, self.program.folder.as_deref(), is_altered, || outputs);
     }
 }

@@ -1,0 +1,110 @@
+//! Each way to install gives a gputrace that traces a real program, with nothing of the checkout's.
+
+use gputrace_tests::{Run, Sandbox, dep, root};
+
+const UNPACK: &str = "tar xf \"$ROOT\"/dist/*.tar.gz --strip-components 1 -C";
+
+fn shell(sandbox: &Sandbox, script: &str) -> std::process::Command {
+    let mut command = sandbox.command(&["bash", "-ec", script]);
+    command.env("ROOT", root()).env("XDG_CACHE_HOME", sandbox.path("cache")).env("TMPDIR", sandbox.path(""));
+    command.env_remove("PYTHONPATH").env_remove("GPUTRACE_LIBRARY").env_remove("CARGO_TARGET_DIR");
+    command
+}
+
+fn with_demo() -> Sandbox {
+    let sandbox = Sandbox::default();
+    shell(&sandbox, "cc -g \"$ROOT\"/demo/blur.c -o blur -lOpenCL").ok();
+    sandbox
+}
+
+/// Gives the library's path, from the sandbox.
+#[track_caller]
+fn assert_traces(sandbox: &Sandbox, gputrace: &str) -> String {
+    let script = format!(
+        "{gputrace} run --record rec -- ./blur; {gputrace} report rec >&2; LD_PRELOAD=$({gputrace} lib) ./blur; {gputrace} lib"
+    );
+    let ran = shell(sandbox, &script).ok();
+    assert_eq!(ran.stderr.matches("(`float weight`) is given 8 bytes").count(), 3, "{}", ran.stderr);
+    let library = std::path::Path::new(ran.stdout.lines().last().unwrap());
+    library.strip_prefix(sandbox.path("")).unwrap().to_str().unwrap().into()
+}
+
+#[test]
+#[ignore = "skipped: scripts/test-install runs it"]
+fn the_wheel_in_a_fresh_venv() {
+    let sandbox = with_demo();
+    shell(&sandbox, "/usr/bin/python3 -m venv venv; venv/bin/pip install -q --no-index \"$ROOT\"/dist/*.whl").ok();
+    assert_eq!(assert_traces(&sandbox, "venv/bin/gputrace"), "venv/lib/libgputrace.so");
+    let ran =
+        shell(&sandbox, "venv/bin/gputrace run -- venv/bin/python -c 'import gputrace; gputrace.log(\"step %d\", 7)'")
+            .ok();
+    assert!(ran.stderr.contains("step 7") && sandbox.path("venv/include/gputrace.h").exists(), "{}", ran.stderr);
+    shell(&sandbox, "venv/bin/pip uninstall -qy gputrace; ! find venv | grep gputrace").ok();
+}
+
+#[test]
+#[ignore = "skipped: scripts/test-install runs it"]
+fn the_tarball_with_its_manual_and_completions() {
+    let sandbox = with_demo();
+    shell(&sandbox, &format!("mkdir local; {UNPACK} local")).ok();
+    assert_eq!(assert_traces(&sandbox, "local/bin/gputrace"), "local/lib/libgputrace.so");
+    let manual = shell(&sandbox, "MANWIDTH=200 man --warnings -l local/share/man/man1/gputrace.1").ok();
+    assert!(["--record", "GPU_TRACE_RECORD", "gputrace replay"].iter().all(|word| manual.stdout.contains(word)));
+    assert_eq!(manual.stderr, "");
+    let complete = "zsh -n local/share/zsh/*/_gputrace; . local/share/bash-completion/*/gputrace
+        COMP_WORDS=(gputrace run --rec) COMP_CWORD=2; _gputrace gputrace --rec run; echo $COMPREPLY";
+    assert_eq!(shell(&sandbox, complete).ok().stdout, "--record\n");
+}
+
+#[test]
+#[ignore = "skipped: scripts/test-install runs it"]
+fn the_command_alone_unpacks_its_library_where_that_is_private_and_usable() {
+    let sandbox = with_demo();
+    shell(&sandbox, &format!("mkdir 'my tools'; {UNPACK} 'my tools'")).ok();
+    let gputrace = "'my tools/bin/gputrace'";
+    shell(
+        &sandbox,
+        &format!("for i in $(seq 20); do cmp $({gputrace} lib) my*/lib/*.so || touch torn & done; wait; ! ls torn"),
+    )
+    .ok();
+    let library = assert_traces(&sandbox, gputrace);
+    assert!(library.starts_with("cache/gputrace/") && sandbox.list("cache/gputrace").len() == 1);
+    assert_eq!(shell(&sandbox, "find cache -perm /077").ok().stdout, "");
+
+    sandbox.write(&library, "cut short");
+    assert_eq!(assert_traces(&sandbox, gputrace), library);
+    shell(&sandbox, "chmod 777 cache/gputrace; mkdir 'my home'").ok();
+    // Not even root can write in /proc.
+    for home in ["", "XDG_CACHE_HOME= HOME=/proc", "XDG_CACHE_HOME= HOME=\"$PWD/my home\""] {
+        assert!(assert_traces(&sandbox, &format!("{home} {gputrace}")).starts_with("gputrace-"), "{home}");
+    }
+}
+
+#[test]
+#[ignore = "skipped: scripts/test-install runs it"]
+fn it_runs_on_glibc_2_28() {
+    let (sandbox, old) = (Sandbox::default(), dep("glibc-2.28/x86_64-conda-linux-gnu/sysroot"));
+    let cc = format!("cc -w -g --sysroot={old} -B{old}/usr/lib64 -L{old}/usr/lib64 -L. \"$ROOT\"/tests/programs");
+    let run = format!("{old}/lib64/ld-linux-x86-64.so.2 --library-path {old}/lib64:.");
+    let script = format!(
+        "{UNPACK} .; cp {}/lib/libgcc_s.so.1 .
+        {cc}/fake_cuda.c -shared -fPIC -o libcuda.so.1
+        echo 'int main() {{ return cuInit(1) != 1; }}' | cc -w -g --sysroot={old} -B{old}/usr/lib64 -L{old}/usr/lib64 -xc - -xnone ./libcuda.so.1 -o app
+        {run} bin/gputrace run --record rec -- {run} ./app; {run} bin/gputrace show rec",
+        dep("glibc-2.28")
+    );
+    let ran = shell(&sandbox, &script).ok();
+    assert!(
+        ran.stderr.contains("in main") && ran.stdout.contains("cuInit(Flags=1) = CUDA_ERROR_INVALID_VALUE"),
+        "{}",
+        ran.stderr
+    );
+}
+
+#[test]
+#[ignore = "skipped: scripts/test-install runs it"]
+fn cargo_install_from_a_git_url() {
+    let sandbox = with_demo();
+    shell(&sandbox, "cargo install -q --git \"file://$ROOT\" --root 'my root'").ok();
+    assert!(assert_traces(&sandbox, "'my root/bin/gputrace'").starts_with("cache/"));
+}
