@@ -8,8 +8,10 @@ from rattler import Gateway, install
 
 
 async def unpack(folder: str, specs: list[str]) -> None:
-    found = await Gateway().query(["conda-forge"], ["linux-64"], specs, recursive=False)
-    newest = {record.name.normalized: record for record in sorted(found[0])}
+    found = await Gateway().query(["conda-forge"], ["linux-64", "noarch"], specs, recursive=False)
+    newest = {record.name.normalized: record for record in sorted(record for platform in found for record in platform)}
+    if len(newest) < len(specs):
+        sys.exit(f"of {specs}, only {list(newest)} were found")
     await install(list(newest.values()), folder, show_progress=False)
 
 

@@ -1,4 +1,4 @@
-// cuda CASE THREADS COUNT: prints the nanoseconds that one call takes. $PEER turns CUPTI on.
+// cuda CASE THREADS COUNT: prints the nanoseconds that one call takes. $PEER turns CUPTI on, or bare events.
 #include "../programs/check.h"
 #include "timer.h"
 #include <cuda.h>
@@ -18,7 +18,7 @@ int main(int argc, char **argv) {
     if (!strcmp(peer, "callback")) {
         OK(cuptiSubscribe(&subscriber, on_call, NULL));
         OK(cuptiEnableDomain(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API));
-    } else if (*peer) {
+    } else if (*peer && strcmp(peer, "events")) {
         OK(cuptiActivityRegisterCallbacks(give_buffer, take_buffer));
         OK(cuptiActivityEnable(strcmp(peer, "kernels") ? CUPTI_ACTIVITY_KIND_DRIVER : CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
     }
@@ -34,13 +34,18 @@ int main(int argc, char **argv) {
     void *arguments[] = {&data, &size, &amount};
 
     // In batches, so that launches never wait for a full queue. The first is a warm-up.
-    const long count = atol(argv[3]), batch = 500, is_launch = IS("launch");
+    const long batch = 500, count = atol(argv[3]), is_launch = IS("launch");
+    const bool is_marked = !strcmp(peer, "events");
+    CUevent marks[batch][2];
+    for (auto &pair : marks) OK(cuEventCreate(&pair[0], 0) || cuEventCreate(&pair[1], 0));
     double elapsed = 0;
     for (long done = -batch; done < count; done += batch) {
         if (IS("event")) TIME(batch, OK(cuEventCreate(&event, 0) || cuEventDestroy(event)))
         if (IS("pool")) TIME(batch, OK(cuMemAllocAsync(&pooled, 4096, NULL) || cuMemFreeAsync(pooled, NULL)))
         if (IS("query")) TIME(batch, OK(cuCtxGetCurrent(&context)))
-        if (is_launch) TIME(batch, OK(cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, NULL, arguments, NULL)))
+        if (is_launch) TIME(batch, OK((is_marked && cuEventRecord(marks[i][0], NULL))
+                                      || cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, NULL, arguments, NULL)
+                                      || (is_marked && cuEventRecord(marks[i][1], NULL))))
         if (done < 0) elapsed = sample_count = 0;
         if (is_launch) OK(cuCtxSynchronize());
     }

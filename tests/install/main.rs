@@ -83,22 +83,19 @@ fn the_command_alone_unpacks_its_library_where_that_is_private_and_usable() {
 #[test]
 #[ignore = "skipped: scripts/test-install runs it"]
 fn it_runs_on_glibc_2_28() {
-    let (sandbox, old) = (Sandbox::default(), dep("glibc-2.28/x86_64-conda-linux-gnu/sysroot"));
-    let cc = format!("cc -w -g --sysroot={old} -B{old}/usr/lib64 -L{old}/usr/lib64 -L. \"$ROOT\"/tests/programs");
-    let run = format!("{old}/lib64/ld-linux-x86-64.so.2 --library-path {old}/lib64:.");
+    let (sandbox, deps) = (Sandbox::default(), dep("glibc-2.28"));
+    let old = format!("{deps}/x86_64-conda-linux-gnu/sysroot");
+    let (loader, path) = (format!("{old}/lib64/ld-linux-x86-64.so.2"), format!("{old}/lib64:{deps}/lib:."));
+    let cc = format!("cc -w -g --sysroot={old} -B{old}/usr/lib64 -L{old}/usr/lib64 \"$ROOT\"/tests/programs");
     let script = format!(
-        "{UNPACK} .; cp {}/lib/libgcc_s.so.1 .
-        {cc}/fake_cuda.c -shared -fPIC -o libcuda.so.1
-        echo 'int main() {{ return cuInit(1) != 1; }}' | cc -w -g --sysroot={old} -B{old}/usr/lib64 -L{old}/usr/lib64 -xc - -xnone ./libcuda.so.1 -o app
-        {run} bin/gputrace run --record rec -- {run} ./app; {run} bin/gputrace show rec",
-        dep("glibc-2.28")
+        "{UNPACK} .; {cc}/fake_cuda.c -shared -fPIC -o libcuda.so.1
+        {cc}/portable.c ./libcuda.so.1 -ldl -pthread -o app -Wl,--dynamic-linker={loader},--disable-new-dtags,-rpath={path}
+        gputrace='{loader} --library-path {path} bin/gputrace'; $gputrace run --record rec -- ./app; $gputrace show rec"
     );
     let ran = shell(&sandbox, &script).ok();
-    assert!(
-        ran.stderr.contains("in main") && ran.stdout.contains("cuInit(Flags=1) = CUDA_ERROR_INVALID_VALUE"),
-        "{}",
-        ran.stderr
-    );
+    for text in [ran.stderr, ran.stdout] {
+        assert!(text.contains("portable.c:13 in main") && text.contains("portable.c:8 in look_up"), "{text}");
+    }
 }
 
 #[test]
