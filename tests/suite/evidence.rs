@@ -225,7 +225,9 @@ fn every_reader_takes_any_damage_under_a_cap_on_memory_and_time() {
 fn a_new_run_leaves_every_earlier_file_as_it_was() {
     let sandbox = Sandbox::with_both("timed");
     let run = "\"$GPUTRACE\" run --record out --keep 1M --dump out --capture out -o out/log -- ./app known";
-    let sums = "find out -type f ! -name log ! -name index.tsv | xargs sha1sum >sums";
+    // A build's outputs are renewed, and PoCL's binary differs once it comes from the cache.
+    let sums = "for build in out/*/build-*; do echo mine | tee $build/notes >>$build/log.txt; done
+        find out -type f ! -name log ! -name index.tsv ! -name '*.bin' ! -path '*/build-*/originals.txt' | xargs sha1sum >sums";
     let own = "mkdir out; for name in log index.tsv lane-0 process.txt; do echo mine >out/$name; done";
     sandbox.shell(&format!("set -e; {own}; {run}; {sums}; {run}; sha1sum --quiet -c sums")).ok();
     assert!(

@@ -8,10 +8,10 @@ use std::{fs, io};
 /// Lines of kernel name, folder and symbol, separated by tabs.
 pub const INDEX: &str = "index.tsv";
 
-/// In each program's folder: the hash and name of each file that `--replace` can use.
+/// In each program's folder: the hash and name of each file, as it was written.
 pub const ORIGINALS: &str = "originals.txt";
 
-pub fn is_editable(name: &str) -> bool {
+fn is_editable(name: &str) -> bool {
     name.starts_with("source.") || name.starts_with("header-") || name.ends_with(".ptx")
 }
 
@@ -33,7 +33,7 @@ pub fn build_folder(program: &str, options: &str, is_altered: bool) -> String {
     format!("{program}/{}-{}", if is_altered { "altered" } else { "build" }, BlobId::of(options.as_bytes()))
 }
 
-/// The hash and name of each editable file that a folder was written with.
+/// The hash and name of each file that a folder was written with.
 fn originals(folder: &Path) -> io::Result<Vec<(String, String)>> {
     let text = fs::read_to_string(folder.join(ORIGINALS))?;
     let lines = text.lines().filter_map(|line| line.split_once(' ')).filter(|(_, name)| !name.contains('/'));
@@ -41,7 +41,20 @@ fn originals(folder: &Path) -> io::Result<Vec<(String, String)>> {
 }
 
 pub fn is_whole(folder: &Path) -> bool {
-    originals(folder).is_ok_and(|files| files.iter().all(|(_, name)| folder.join(name).exists()))
+    originals(folder).is_ok_and(|files| files.iter().all(|(_, name)| !is_editable(name) || folder.join(name).exists()))
+}
+
+/// Makes way for a newer build, unless this one is being edited. What the user has added or changed stays.
+pub fn clear_build(folder: &Path) -> io::Result<()> {
+    if !edits_in(folder)?.is_empty() {
+        return Ok(());
+    }
+    for (hash, name) in originals(folder)? {
+        if fs::read(folder.join(&name)).is_ok_and(|content| BlobId::of(&content).to_string() == hash) {
+            fs::remove_file(folder.join(name))?;
+        }
+    }
+    fs::remove_file(folder.join(ORIGINALS))
 }
 
 /// The changed files and their content, which ends in a NUL.
@@ -50,7 +63,8 @@ pub type Changes = BTreeMap<String, Vec<u8>>;
 pub fn edits_in(folder: &Path) -> io::Result<Changes> {
     let explain = |name: &str, why: &dyn std::fmt::Display| io::Error::other(format!("{:?}: {why}", folder.join(name)));
     let mut changes = Changes::new();
-    for (hash, name) in originals(folder).map_err(|why| explain(ORIGINALS, &format!("{why}; --dump restores it")))? {
+    let files = originals(folder).map_err(|why| explain(ORIGINALS, &format!("{why}; --dump restores it")))?;
+    for (hash, name) in files.into_iter().filter(|(_, name)| is_editable(name)) {
         let content = match fs::read(folder.join(&name)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
             content => content.map_err(|why| explain(&name, &why))?,

@@ -15,6 +15,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::{env, io};
@@ -50,7 +51,8 @@ pub fn run(matches: &ArgMatches) -> Result<i32> {
     export("LD_PRELOAD", preload);
 
     // Without a temporary folder the program is still traced; only the closing remarks are lost.
-    let folder = tempfile::Builder::new().prefix("gputrace-run-").tempdir().ok();
+    let folder =
+        tempfile::Builder::new().prefix("gputrace-run-").permissions(PermissionsExt::from_mode(0o700)).tempdir().ok();
     let run = folder.as_ref().map(|folder| Run { start_unix_ns: unix_ns(), folder: folder.path().into() });
     let exit_code = matches.get_one::<u8>("exit-code");
     let outer_failures = settings.run.as_ref().map(Run::failures_folder).filter(|folder| folder.is_dir());

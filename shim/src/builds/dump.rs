@@ -20,10 +20,9 @@ pub struct Files {
 }
 
 impl Files {
-    /// Lets `--replace` tell which of them have been edited.
+    /// Lets a later run tell which of them have been edited.
     fn with_originals(mut self) -> Files {
-        let editable = self.files.iter().filter(|(name, _)| dump::is_editable(name));
-        let originals: String = editable.map(|(name, bytes)| dump::original_line(name, bytes)).collect();
+        let originals: String = self.files.iter().map(|(name, bytes)| dump::original_line(name, bytes)).collect();
         self.add(dump::ORIGINALS, originals);
         self
     }
@@ -98,10 +97,8 @@ impl Thread {
         content.add("log.txt", outcome + &build.logs.iter().map(labelled).collect::<String>());
         let path = dump.join(dump::build_folder(folder, &build.options, is_altered));
         // The compiler or an included file may have changed since an earlier run.
-        if dump::edits_in(&path).is_ok_and(|edits| edits.is_empty()) || is_altered {
-            let _ = fs::remove_dir_all(&path);
-        }
-        self.write_dump(&path, folder, if is_altered { content } else { content.with_originals() });
+        let _ = dump::clear_build(&path);
+        self.write_dump(&path, folder, content.with_originals());
     }
 
     fn write_dump(&mut self, path: &Path, folder: &str, content: Files) {
