@@ -1,6 +1,6 @@
 //! `gputrace show`: the log, from a recording.
 
-use crate::output::Output;
+use crate::output::{Background, Output};
 use crate::reading::{self, Progress, Runs};
 use crate::{aftermath, cli, say};
 use anyhow::{Context, Result};
@@ -11,26 +11,25 @@ use gputrace_trace::record::{Body, Entry};
 use gputrace_trace::recording::{Process, Recording};
 use gputrace_trace::render::{Log, Memo};
 use gputrace_trace::summary::{Profile, Totals};
-use std::io::Write;
 use std::path::Path;
 
-const BATCH: usize = 256 << 10;
+const BATCH: usize = 512 << 10;
 
 pub fn show(matches: &ArgMatches) -> Result<()> {
     let mut settings = Settings::default();
     cli::apply_flags(matches, &mut settings, Path::new(""))?;
-    let (mut recording, mut stdout) = (reading::open(matches, Runs::All)?, Output::create("-".as_ref(), "")?);
+    let (mut recording, stdout) = (reading::open(matches, Runs::All)?, Output::create("-".as_ref(), "")?);
     let progress = (!stdout.is_pipe()).then(|| Progress::of(&mut recording));
     let logs = Vec::from_iter(
         recording.dictionaries.iter().map(|(_, names)| Log::new(&settings, names, stdout.is_terminal())),
     );
 
+    let mut stdout = Background::new(stdout)?;
     let (mut lines, mut damaged, mut memo) = (Vec::new(), 0u64, Memo::default());
     let mut print = |process: &Process, entry: &Entry| {
         damaged += u64::from(logs[process.dictionary].render(entry, process, &mut memo, &mut lines).is_err());
         if lines.len() >= BATCH {
-            stdout.write_all(&lines).context("cannot write the log")?;
-            lines.clear();
+            stdout.write(&mut lines).context("cannot write the log")?;
         }
         Ok(())
     };
@@ -39,7 +38,7 @@ pub fn show(matches: &ArgMatches) -> Result<()> {
     for process in recording.processes.iter().filter(|_| settings.topics().has(Topic::Summary)) {
         print_summary(&recording, process, &mut print)?;
     }
-    stdout.write_all(&lines).context("cannot write the log")?;
+    stdout.write(&mut lines).and_then(|()| stdout.finish()).context("cannot write the log")?;
     if settings.topics().has(Topic::Errors) {
         aftermath::of_recording(&recording, &settings).iter().for_each(say);
     }

@@ -22,7 +22,7 @@ int main(int argc, char **argv) {
         OK(cuptiActivityRegisterCallbacks(give_buffer, take_buffer));
         OK(cuptiActivityEnable(strcmp(peer, "kernels") ? CUPTI_ACTIVITY_KIND_DRIVER : CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
     }
-    float *data, amount = 1;
+    float *data, amount = 1, ms;
     int size = 32;
     CUfunction function;
     CUcontext context;
@@ -46,8 +46,11 @@ int main(int argc, char **argv) {
         if (is_launch) TIME(batch, OK((is_marked && cuEventRecord(marks[i][0], NULL))
                                       || cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, NULL, arguments, NULL)
                                       || (is_marked && cuEventRecord(marks[i][1], NULL))))
-        if (done < 0) elapsed = sample_count = 0;
         if (is_launch) OK(cuCtxSynchronize());
+        // Each launch's start and its duration.
+        if (is_launch && is_marked && getenv("READ"))
+            TIME(batch, OK(cuEventElapsedTime(&ms, marks[0][0], marks[i][0]) || cuEventElapsedTime(&ms, marks[i][0], marks[i][1])))
+        if (done < 0) elapsed = sample_count = 0;
     }
     print_time(elapsed / count);
 }

@@ -85,6 +85,7 @@ pub fn for_cuda() -> Vec<Mode> {
         mode("CUPTI, driver activity", "PEER=activity", 1),
         mode("CUPTI, kernel timing", "PEER=kernels", 1),
         mode("two bare events", "PEER=events", 1),
+        mode("two bare events, read", "PEER=events READ=1", 1),
     ];
     let checks = [
         mode("gputrace --check fault", "\"$GPUTRACE\" run -t errors --check fault --", 1),

@@ -51,6 +51,8 @@ impl Table {
         });
         let schema = parse_message_type(&format!("message gputrace {{ {} }}", String::from_iter(fields)))?;
         let mut properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+        // An index of the pages would stay in memory until the file ends.
+        properties = properties.set_statistics_enabled(EnabledStatistics::Chunk).set_offset_index_disabled(true);
         for &(name, kind) in &columns {
             if name.ends_with("_ns") || kind == "json" {
                 properties = properties.set_column_dictionary_enabled(name.into(), false);

@@ -41,6 +41,8 @@ pub fn export(recording: &Recording, settings: Settings, folder: &Path, reader: 
         folder != Path::new("-") && !folder.is_file(),
         "-o: {folder:?} is no folder; each table is a folder of files in it"
     );
+    // SAFETY: they only tune malloc, so that each group of rows gets the pages of the one before.
+    unsafe { (libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20), libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20)) };
     let settings = settings.with_format(Format::Json).with_topics(Topics::ALL);
     for process in &recording.processes {
         let own = process.folder.file_name().unwrap_or_default().display();

@@ -72,7 +72,7 @@ impl Memory {
 
     #[inline(always)]
     pub fn word(self, address: u64) -> Option<u64> {
-        self.read(address, 8).map(|bytes| unsigned(&bytes, 8))
+        Some(unsigned(&self.read(address, 8)?, 8))
     }
 
     /// Empty if they cannot be read.

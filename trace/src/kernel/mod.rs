@@ -44,6 +44,7 @@ pub struct Signature {
     pub name: String,
     /// For a line of text.
     pub brief_name: String,
+    short_name: String,
     pub params: Vec<(Param, Option<Scalar>)>,
 }
 
@@ -67,7 +68,8 @@ impl Kernel {
             }
             let typed = |param: Param| (param.clone(), param.ty.as_deref().and_then(Scalar::parse));
             let brief_name = brief_name(&name, MAX_BRIEF_NAME);
-            Box::new(Signature { name, brief_name, params: params.into_iter().map(typed).collect() })
+            let short_name = declaration::base_name(&name).into();
+            Box::new(Signature { name, brief_name, short_name, params: params.into_iter().map(typed).collect() })
         })
     }
 }
@@ -105,7 +107,7 @@ pub fn params_from_symbol(symbol: &str) -> Option<Vec<Param>> {
 impl Signature {
     /// Without namespaces and template arguments.
     pub fn short_name(&self) -> &str {
-        declaration::base_name(&self.name)
+        &self.short_name
     }
 }
 

@@ -42,15 +42,16 @@ impl Cursor {
         let (elapsed, duration) = (end.0.wrapping_sub(self.ticks.0), end.0.wrapping_sub(start.0));
         let high = (numbers[0].0 + 1, numbers[0].1 >> 8);
         numbers[0].1 &= 0xff;
-        if numbers.iter().chain([&high]).fold(elapsed >> 24 | duration >> 16, |excess, number| excess | number.1 >> 8)
-            != 0
-        {
+        if numbers.iter().fold(elapsed >> 16 | duration >> 8 | high.1, |bits, number| bits | number.1) > 0xff {
             return None;
         }
         (*buffer, self.ticks) = (blank.bytes, end);
         buffer[ELAPSED..][..3].copy_from_slice(&elapsed.to_le_bytes()[..3]);
         buffer[DURATION..][..2].copy_from_slice(&duration.to_le_bytes()[..2]);
-        numbers.into_iter().chain([high]).for_each(|(place, number)| buffer[usize::from(place % 32)] = number as u8);
+        for (place, number) in numbers {
+            buffer[usize::from(place % 32)] = number as u8;
+        }
+        buffer[usize::from(high.0 % 32)] = high.1 as u8;
         Some(blank.size.into())
     }
 }

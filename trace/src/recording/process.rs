@@ -10,10 +10,10 @@ use crate::kernel::{Kernel, KernelId};
 use crate::record::{Body, Cursor, Entry};
 use crate::render::Store;
 use crate::stack::{Item, ItemId, Module, Node, Place, Role, Stacks, Symbol, Symbolizer};
+use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use std::borrow::Cow;
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::io::{self};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -30,8 +30,8 @@ pub struct Process {
     pub(super) progress: Option<Progress>,
     pub folder: PathBuf,
     blobs: Blobs,
-    kernels: HashMap<KernelId, Kernel>,
-    nodes: HashMap<ItemId, Node>,
+    kernels: FxHashMap<KernelId, Kernel>,
+    nodes: FxHashMap<ItemId, Node>,
     symbolizer: Rc<RefCell<Symbolizer>>,
 }
 
@@ -61,7 +61,7 @@ impl Process {
             .into_iter()
             .map(|(id, description)| (id, Kernel::new(description)))
             .collect();
-        let nodes: HashMap<ItemId, Node> = lines::<(ItemId, Item)>(folder.join(STACKS), notes)
+        let nodes: FxHashMap<ItemId, Node> = lines::<(ItemId, Item)>(folder.join(STACKS), notes)
             .into_iter()
             .map(|(id, item)| (id, item.into()))
             .collect();

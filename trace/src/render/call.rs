@@ -98,10 +98,11 @@ impl<'a> Line<'a> {
 
     pub fn status<const JSON: bool>(&self, outcome: Outcome, out: &mut Out<JSON>) -> Result<(), Damaged> {
         let set = self.dictionary.sets.get(usize::from(self.names.status)).ok_or(Damaged)?;
-        let write = |out: &mut Out<JSON>| constant(set, outcome.code.into(), out);
         match outcome {
-            Outcome { code: 0, .. } => write(out),
-            Outcome { routine, .. } => out.styled(if routine { YELLOW } else { RED }, write),
+            Outcome { code: 0, .. } => constant(set, 0, out),
+            Outcome { code, routine, .. } => {
+                out.styled(if routine { YELLOW } else { RED }, |out| constant(set, code.into(), out))
+            }
         }
         Ok(())
     }
