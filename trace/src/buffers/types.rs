@@ -83,7 +83,8 @@ fn a_functor_gives_its_result_and_not_its_arithmetic() {
     let written = |functor: &str| {
         let name =
             format!("at::native::vectorized_elementwise_kernel<4, at::native::{functor}, std::array<char*, 2ul> >");
-        written_by_pytorch(&Signature { name, brief_name: String::new(), params: Vec::new() })
+        let description = crate::kernel::Description { symbol: name, params: None, holds: Vec::new() };
+        written_by_pytorch(crate::kernel::Kernel::new(description).signature())
     };
     let lambda = |scope, params| {
         format!("{scope}(at::TensorIteratorBase&)::{{lambda()#2}}::operator()() const::{{lambda({params})#1}}")
