@@ -83,9 +83,12 @@ pub fn command() -> Command {
                 .value_parser(value_parser!(u8).range(1..))
                 .overrides_with("exit-code")
                 .help_heading(FAILURES.title)
-                .help("Exit with N if any process had a real failure that no retry recovered from"),
+                .help("Exit with N if any process had a real failure, misuse or leak"),
         )
         .arg(program.value_hint(ValueHint::CommandWithArguments));
+    let which_run = Arg::new("run").long("run").value_name("N").value_parser(Runs::parse);
+    let which_run =
+        which_run.help("If the folder was recorded into more than once: a run's number from 1, last, or all");
     let reader = |name, flags: &[&str]| {
         let recording = Arg::new("recording")
             .value_name("RECORDING")
@@ -93,11 +96,9 @@ pub fn command() -> Command {
             .value_parser(value_parser!(PathBuf))
             .num_args(1..)
             .required(true);
-        let run = Arg::new("run").long("run").value_name("N").value_parser(Runs::parse);
-        let run = run.help("If the folder was recorded into more than once: a run's number from 1, last, or all");
         Command::new(name)
             .args(OPTIONS.iter().filter(|row| flags.contains(&row.flag)).map(option))
-            .args([recording, run])
+            .args([recording, which_run.clone()])
     };
     let show = reader("show", &["trace", "only", "skip", "format"]).about("Print the log from a recording");
     let file = |name, flag, value| Arg::new(name).long(flag).value_name(value).value_parser(value_parser!(PathBuf));
@@ -145,6 +146,7 @@ pub fn command() -> Command {
             path("A", "A folder that was given to --record or --capture, or one launch's"),
             path("B", "Another of the same kind"),
             tolerance.clone(),
+            which_run.clone(),
         ]);
     let replay = Command::new("replay").about("Run a captured launch again; exit with 1 if its output differs").args([
         path("capture", "One launch's folder, from --capture").value_name("CAPTURE"),

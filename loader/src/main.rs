@@ -37,6 +37,10 @@ fn say(message: impl Display) {
 extern "C" fn main(_: c_int, _: *const *const c_char) -> c_int {
     let matches = cli::command().try_get_matches().unwrap_or_else(|error| {
         let _ = error.print();
+        let first = std::env::args_os().nth(1);
+        if error.use_stderr() && first.is_some_and(|first| cli::command().find_subcommand(first).is_none()) {
+            say("to trace a program: gputrace run [OPTIONS] -- PROGRAM");
+        }
         std::process::exit(if error.use_stderr() { FAILURE } else { 0 })
     });
     let result = match matches.subcommand() {

@@ -38,6 +38,7 @@ pub fn man() -> Result<()> {
     };
     Man::new(top.clone()).render_title(&mut page)?;
     Man::new(top.clone()).render_name_section(&mut page)?;
+    writeln!(page, ".SH SYNOPSIS\n.nf\n{}\n.fi", Vec::from_iter(top.get_subcommands().map(usage)).join("\n"))?;
     writeln!(page, ".SH EXAMPLES\n.nf\n{}\n.fi", examples(&top).unwrap_or_default())?;
     for command in top.get_subcommands() {
         let (about, mut options) = (command.get_about().cloned().unwrap_or_default(), Vec::new());
@@ -50,6 +51,7 @@ pub fn man() -> Result<()> {
         page,
         ".SH ENVIRONMENT\nEach variable in brackets does the same for the library alone. A flag overrides it."
     )?;
+    writeln!(page, ".SH \"EXIT STATUS\"\nrun ends as the program did. gputrace's own failure is {}.", crate::FAILURE)?;
     Ok(stdout().write_all(&page)?)
 }
 

@@ -39,7 +39,10 @@ pub fn folders(matches: &ArgMatches) -> Vec<&PathBuf> {
 }
 
 pub fn open(matches: &ArgMatches, default: Runs) -> Result<Recording> {
-    let (mut recording, given) = (Recording::open_all(&folders(matches))?, matches.get_one::<Runs>("run").copied());
+    pick(Recording::open_all(&folders(matches))?, matches.get_one("run").copied(), default)
+}
+
+pub fn pick(mut recording: Recording, given: Option<Runs>, default: Runs) -> Result<Recording> {
     let (count, runs) = (recording.jobs, given.unwrap_or(default));
     let lasts: HashMap<_, _> = recording.processes.iter().map(|process| (process.source, process.job)).collect();
     if let Runs::Number(number) = runs {

@@ -115,3 +115,15 @@ fn fail_makes_the_chosen_calls_fail_and_marks_them() {
     assert!(shown.contains("\"result\":\"CL_OUT_OF_RESOURCES\",\"injected\":true"), "{shown}");
     assert_eq!(sandbox.gputrace("run --fail clFinish -- ./app healthy").ran().status.code(), Some(125));
 }
+
+#[test]
+fn exit_code_counts_a_process_that_has_become_another_user() {
+    let (sandbox, other) = (Sandbox::with_both("failures"), "setpriv --reuid 65534 --regid 65534 --clear-groups");
+    let copy = "cp \"$GPUTRACE\" $(\"$GPUTRACE\" lib) . && chmod 777 .";
+    if !sandbox.shell(&format!("{copy} && {other} ./gputrace --version")).ran().status.success() {
+        return gputrace_tests::skip("no process can become another user here");
+    }
+    let ran =
+        sandbox.shell(&format!("POCL_CACHE_DIR=$PWD/cache ./gputrace run --exit-code 42 -- {other} ./app range")).ran();
+    assert_eq!(ran.status.code(), Some(42), "{}", ran.stderr);
+}

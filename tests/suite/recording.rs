@@ -161,3 +161,14 @@ fn the_short_ways_record_and_report_what_the_long_one_does() {
         "{errors}"
     );
 }
+
+#[test]
+fn diff_compares_the_last_runs() {
+    let sandbox = Sandbox::with_fake_cuda("lives");
+    for (folder, count) in [("a", 3), ("b", 5), ("a", 4), ("b", 4)] {
+        sandbox.gputrace(&format!("run --record {folder} -- ./app count {count}")).ok();
+    }
+    let last = sandbox.gputrace("diff a b").ok();
+    assert!(last.stdout.starts_with("no difference") && last.stderr.contains("2 runs, and this is the last"));
+    assert!(sandbox.gputrace("diff a b --run 1").ran().stdout.starts_with("the runs part"));
+}

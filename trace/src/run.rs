@@ -10,7 +10,7 @@ pub const VARIABLE: &str = "GPU_TRACE_RUN";
 pub struct Run {
     /// Times in the log count from here, in every process.
     pub start_unix_ns: u64,
-    /// A private folder that lasts as long as `run` does.
+    /// It lasts as long as `run` does, and no other user can list it.
     pub folder: PathBuf,
 }
 
@@ -37,8 +37,9 @@ impl Run {
     }
 
     /// Holds a file for each process that has had a real failure. It exists only if `run` asks.
+    /// A process that has become another user may write there too, and only the variable gives its name away.
     pub fn failures_folder(&self) -> PathBuf {
-        self.folder.join("failures")
+        self.folder.join(format!("failures-{}", self.start_unix_ns))
     }
 
     /// Holds a file for each recorded process that has a rank, named by its id.

@@ -13,7 +13,7 @@ pub fn diff(matches: &ArgMatches) -> Result<i32> {
     let paths = ["A", "B"].map(|name| matches.get_one::<PathBuf>(name).cloned().unwrap_or_default());
     let launches = paths.each_ref().map(|path| launches_in(path));
     let differ = match launches.each_ref().map(Vec::is_empty) {
-        [true, true] => recordings::differ(&paths)?,
+        [true, true] => recordings::differ(&paths, matches.get_one("run").copied())?,
         [false, false] => launches::differ(&launches, matches)?,
         [is_first, _] => {
             bail!("{:?} is a capture, and {:?} is none", paths[usize::from(is_first)], paths[usize::from(!is_first)])

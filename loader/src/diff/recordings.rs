@@ -2,7 +2,8 @@
 
 use super::first_line;
 use super::steps::{self, Step, What};
-use crate::{printable, say};
+use crate::printable;
+use crate::reading::Runs;
 use anyhow::{Result, anyhow};
 use gputrace_trace::words::grouped;
 use serde_json::Value;
@@ -113,21 +114,21 @@ fn report(what: &str, calls: u64, lane: &Lane, [one, other]: [&str; 2]) -> Strin
 }
 
 /// In batches, as waking the other thread for each step costs more than the step.
-fn send_steps(path: &Path, sender: &SyncSender<Vec<Step>>) -> Result<Vec<String>> {
+fn send_steps(path: &Path, runs: Option<Runs>, sender: &SyncSender<Vec<Step>>) -> Result<()> {
     let (mut batch, send) = (Vec::new(), |batch| sender.send(batch).map_err(|_| anyhow!("no more is needed")));
-    let notes = steps::for_each(path, |step| {
+    steps::for_each(path, runs, |step| {
         batch.push(step);
         if batch.len() < BATCH { Ok(()) } else { send(std::mem::take(&mut batch)) }
     })?;
-    send(batch).map(|()| notes)
+    send(batch)
 }
 
-pub fn differ(paths: &[PathBuf; 2]) -> Result<bool> {
+pub fn differ(paths: &[PathBuf; 2], runs: Option<Runs>) -> Result<bool> {
     let mut lanes = Lanes::default();
     let (found, ends) = std::thread::scope(|scope| {
         let readers = paths.each_ref().map(|path| {
             let (sender, batches) = sync_channel(4);
-            (batches, scope.spawn(move || send_steps(path, &sender)))
+            (batches, scope.spawn(move || send_steps(path, runs, &sender)))
         });
         let pairs = std::iter::repeat_with(|| readers.each_ref().map(|reader| reader.0.recv().ok()));
         let mut batches =
@@ -136,7 +137,7 @@ pub fn differ(paths: &[PathBuf; 2]) -> Result<bool> {
         (found, readers.map(|reader| reader.1).map(|thread| thread.join().expect("a reader does not panic")))
     });
     if found.is_none() {
-        ends.into_iter().try_for_each(|notes| notes.map(|notes| notes.iter().for_each(say)))?;
+        ends.into_iter().collect::<Result<()>>()?;
     }
     let found = found.or_else(|| lanes.leftover());
     let outputs = match [lanes.hashed, lanes.launches] {

@@ -1,6 +1,7 @@
 //! A recording as the steps that two runs of one program should share: no queries, no polling, no
 //! times and no addresses.
 
+use crate::reading::{self, Runs};
 use anyhow::Result;
 use gputrace_trace::buffers::digest::Output;
 use gputrace_trace::event::Event;
@@ -80,9 +81,11 @@ impl Names {
     }
 }
 
-/// Visits each step in the order of time, and gives what the user should be told of the recording.
-pub fn for_each(path: &Path, mut visit: impl FnMut(Step) -> Result<()>) -> Result<Vec<String>> {
-    let recording = Recording::open(path)?;
+/// Visits each step in the order of time, and tells the user of any trouble with the recording.
+pub fn for_each(path: &Path, runs: Option<Runs>, mut visit: impl FnMut(Step) -> Result<()>) -> Result<()> {
+    let recording = reading::pick(Recording::open(path)?, runs, Runs::Last)?;
+    let tell = |note| crate::say(format_args!("{path:?}: {note}"));
+    recording.notes.iter().for_each(tell);
     let key = |process: &Process, entry: &Entry| {
         (process.job, process.manifest.process.rank, entry.pid, std::ptr::from_ref(process), entry.tid)
     };
@@ -140,7 +143,6 @@ pub fn for_each(path: &Path, mut visit: impl FnMut(Step) -> Result<()>) -> Resul
         let line = String::from_utf8_lossy(&lines).lines().next().unwrap_or_default().into();
         visit(Step { thread: *thread, is_launch, what, line })
     })?;
-    let runs =
-        (recording.jobs > 1).then(|| format!("{path:?} holds {} runs, which are compared as one", recording.jobs));
-    Ok(recording.notes.into_iter().chain(runs).chain(notes).collect())
+    notes.iter().for_each(tell);
+    Ok(())
 }

@@ -52,6 +52,7 @@ pub fn gather(recording: &Recording, colour: bool, for_page: bool) -> Result<(Re
             damaged += u64::from(add(entry).is_err());
             Ok(())
         })?;
+        memory.end_process(at, process);
         totals.add(&profile, at, dictionary, process);
         let failures = problems.add(troubles, at, dictionary, process, colour);
         member.finish(&profile, failures, dictionary, process);

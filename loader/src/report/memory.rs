@@ -1,5 +1,6 @@
 //! Each device's memory over time, and what was alive at exit.
 
+use super::peak::{Holder, Peak};
 use gputrace_trace::objects::{Census, Change, Origin};
 use gputrace_trace::recording::Process;
 use gputrace_trace::render::site;
@@ -20,6 +21,9 @@ pub struct Device {
     /// At the end.
     pub live_bytes: u64,
     pub allocations: u64,
+    pub at_peak: Vec<Holder>,
+    #[serde(skip)]
+    peak: Peak,
     /// By time in steps of two to this power: the most, and the time and bytes of the last change.
     #[serde(skip)]
     points: BTreeMap<u64, (u64, (u64, u64))>,
@@ -67,6 +71,7 @@ impl Memory {
 
     pub fn add(&mut self, process: usize, time_ns: u64, change: &Change) {
         let device = self.device(process, &String::from_utf8_lossy(change.device));
+        device.peak.add(change, change.live > device.peak_bytes);
         device.peak_bytes = device.peak_bytes.max(change.live);
         device.allocations += u64::from(!change.is_free && change.storage.takes_room());
         device.add_point(change.live, (time_ns, change.live));
@@ -95,6 +100,12 @@ impl Memory {
             (alive.count, alive.bytes) =
                 (alive.count.saturating_add(group.count), alive.bytes.saturating_add(group.room()));
             alive.growing |= group.growing;
+        }
+    }
+
+    pub fn end_process(&mut self, at: usize, process: &Process) {
+        for device in self.devices.iter_mut().rev().take_while(|device| device.process == at) {
+            device.at_peak = std::mem::take(&mut device.peak).holders(process);
         }
     }
 

@@ -4,6 +4,7 @@ mod gather;
 mod html;
 mod job;
 mod memory;
+mod peak;
 mod problems;
 mod text;
 mod timeline;

@@ -73,7 +73,7 @@ pub fn screen(report: &Report, most: usize, colour: bool) -> String {
     if notes.is_empty() { text } else { format!("{text}\n{notes}") }
 }
 
-fn tables(report: &Report) -> [Table; 3] {
+fn tables(report: &Report) -> [Table; 4] {
     let (has_many, unless_zero) = (
         report.processes.len() > 1,
         |number, show: fn(u64) -> String| if number == 0 { String::new() } else { show(number) },
@@ -82,6 +82,10 @@ fn tables(report: &Report) -> [Table; 3] {
         let name = row.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
         let owner = if has_many { format!("{}, ", report.processes[row.process].label) } else { String::new() };
         [size(row.peak_bytes), size(row.live_bytes), grouped(row.allocations), format!("{owner}{}{name}", row.device)]
+    });
+    let holders = report.memory.first().map_or(&[][..], |device| &device.at_peak);
+    let holders = Table::new(["at the peak", "allocations", "held by"], holders, |row| {
+        [size(row.bytes), grouped(row.count), format!("memory{}", site(row.site.as_ref()))]
     });
     let leaks = Vec::from_iter(report.alive.iter().filter(|row| row.growing));
     let leaks = Table::new(["leaked", "bytes", "objects"], &leaks, |row| {
@@ -96,5 +100,5 @@ fn tables(report: &Report) -> [Table; 3] {
         let [device, blocked] = [row.device_ns, row.blocked_ns].map(|ns| unless_zero(ns, duration));
         [grouped(row.calls), grouped(row.launches), device, blocked, format!("{}, {}", row.label, row.state)]
     });
-    [memory, leaks, processes]
+    [memory, holders, leaks, processes]
 }

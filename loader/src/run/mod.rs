@@ -17,6 +17,7 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::{env, io};
 
@@ -25,6 +26,7 @@ the program made no CUDA or OpenCL call. Likely reasons:
   - it ended early, or chose its CPU path (no driver found, a CPU-only build, a device setting);
     `gputrace doctor` checks the drivers
   - the GPU work is done in a process that it did not start: a server, a container, another host
+  - it became another user first; put `gputrace run` after that step
   - it left the work to a child that is still running
   - something on the way cleared LD_PRELOAD: sudo, env -i, a setuid program, a sandbox
   - it is statically linked, or opens the driver with RTLD_DEEPBIND or dlmopen, which no preload can see
@@ -58,7 +60,9 @@ pub fn run(matches: &ArgMatches) -> Result<i32> {
     let outer_failures = settings.run.as_ref().map(Run::failures_folder).filter(|folder| folder.is_dir());
     let failures = (exit_code.is_some() || outer_failures.is_some()).then(|| {
         let folder = run.as_ref().context("--exit-code: there is no temporary folder")?.failures_folder();
-        fs::create_dir(&folder).with_context(|| format!("--exit-code: cannot make {folder:?}")).map(|()| folder)
+        let allow = |path: &Path, mode| fs::set_permissions(path, PermissionsExt::from_mode(mode));
+        let made = fs::create_dir(&folder).and(allow(&folder, 0o1733)).and(allow(&folder.join(".."), 0o711));
+        made.with_context(|| format!("--exit-code: cannot make {folder:?}")).map(|()| folder)
     });
     let failures = failures.transpose()?;
     if let Some(run) = &run {

@@ -77,7 +77,7 @@ impl Process {
             ledger.is_marked ^= true;
             // A pid may come again, in another container or after an `exec`.
             let file = folder.join(format!("{}-{}", self.info.pid, self.born_ns));
-            let _ = if ledger.is_marked { fs::File::create(file).map(drop) } else { fs::remove_file(file) };
+            let _ = if ledger.is_marked { fs::File::create_new(file).map(drop) } else { fs::remove_file(file) };
         }
         result
     }

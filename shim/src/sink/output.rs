@@ -6,8 +6,7 @@ use crate::guard::Uncancellable;
 use crate::startup;
 use gputrace_trace::event::ProcessInfo;
 use gputrace_trace::options::{self, Settings, Topic};
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -108,7 +107,7 @@ impl FirstFailure {
         {
             let _uncancellable = Uncancellable::begin();
             // Another process may have been first, or `run` may be gone.
-            let _ = File::create_new(&self.path).and_then(|mut file| file.write_all(line));
+            let _ = gputrace_trace::files::create(&self.path, line);
         }
     }
 }

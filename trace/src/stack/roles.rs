@@ -48,6 +48,9 @@ const BORROWED_SOURCES: &[&str] =
 const DRIVER_SYMBOLS: &[&str] =
     &["libcudart_static_", "__cudart", "cudart::", "__cuda", "__device_stub", "__wrapper__"];
 
+/// What `torch.fx` and pyopencl call the code that they write.
+const GENERATED_PYTHON: &[&str] = &["<eval_with_key>", "<generated", "<pyopencl invoker"];
+
 fn starts_with_any(text: &str, starts: &[&str]) -> bool {
     starts.iter().any(|start| text.starts_with(start))
 }
@@ -62,7 +65,8 @@ pub fn python_role(file: &[u8]) -> Role {
     let has = |part: &str| memmem::find(file, part.as_bytes()).is_some();
     // The script that pip writes for a package's command.
     let is_launcher = || has("/bin/") && !file.ends_with(b".py");
-    if has("/site-packages/") || has("/dist-packages/") || file.starts_with(b"<eval_with_key>") {
+    let is_generated = GENERATED_PYTHON.iter().any(|start| file.starts_with(start.as_bytes()));
+    if has("/site-packages/") || has("/dist-packages/") || is_generated {
         Role::Library
     } else if has("/lib/python3.") || has("/lib64/python3.") || file.starts_with(b"<frozen ") || is_launcher() {
         Role::Runtime

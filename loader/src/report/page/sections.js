@@ -116,6 +116,8 @@ tableSection("Memory", "", report.memory, [
   ["device", (row) => timeline.seriesName(report.memory.indexOf(row)) + (row.name ? ` (${row.name})` : "")],
   field("peak", "peak_bytes", size), field("at the end", "live_bytes", size), field("allocations", "allocations", count),
 ], "peak");
+tableSection("Peak", "What held the most memory at one time.", report.memory[0]?.at_peak ?? [],
+  [["held by", (row) => `memory${at(row.site)}`], field("allocations", "count", count), field("bytes", "bytes", size)], "bytes");
 tableSection("Unreleased", "Alive at exit. Only what kept growing is a leak.", report.alive, [
   ["objects", (row) => `${row.growing ? "leak: " : ""}${row.kind} from ${row.function}${at(row.site)}`],
   field("count", "count", count), ["bytes", (row) => row.bytes || null, size],
