@@ -173,7 +173,7 @@ fn main() {
         true => &[
             ("floors", commands::floors),
             ("commands", commands::readers),
-            ("to a file", commands::record_and_show),
+            ("then show", commands::record_and_show),
             ("start-up", commands::start_up),
             ("an hour", commands::an_hour),
         ],

@@ -12,8 +12,8 @@ use std::path::Path;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::JoinHandle;
 
-const GROUP_ROWS: usize = 1 << 17;
-const GROUP_BYTES: usize = 12 << 20;
+const GROUP_ROWS: usize = 1 << 16;
+const GROUP_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Copy)]
 pub enum Cell<'a> {
