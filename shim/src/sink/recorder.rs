@@ -2,6 +2,7 @@
 
 use super::mapping;
 use super::segments::Segments;
+use crate::shared::Shared;
 use gputrace_trace::event::ProcessInfo;
 use gputrace_trace::files;
 use gputrace_trace::recording::board::Board;
@@ -19,7 +20,8 @@ pub struct Recorder {
     pub segments: Segments,
     folder: PathBuf,
     blobs: Blobs,
-    lanes: AtomicU64,
+    /// Held until a lane has its name, as a gap in the numbers tells a reader that a lane is lost.
+    lanes: Shared<u64>,
     drafts: AtomicU64,
     /// Mapped, as nothing else may be writable when it counts.
     pub lost: &'static AtomicU64,
@@ -50,7 +52,7 @@ impl Recorder {
             folder,
             blobs,
             lost,
-            lanes: AtomicU64::new(0),
+            lanes: Shared::new(0),
             drafts: AtomicU64::new(0),
         };
         let manifest = Manifest { gputrace: VERSION, dictionary: dictionary_id(), process: process.clone(), run, keep };
@@ -63,8 +65,11 @@ impl Recorder {
     pub fn create_lane(&self, head: &[u8]) -> io::Result<(PathBuf, File)> {
         let (draft, file) = self.draft(head)?;
         self.segments.count_head();
-        let path = self.folder.join(format!("{LANE_PREFIX}{}", self.lanes.fetch_add(1, Relaxed)));
-        fs::rename(draft, &path).map(|()| (path, file))
+        let mut count = self.lanes.lock();
+        let path = self.folder.join(format!("{LANE_PREFIX}{count}"));
+        fs::rename(draft, &path)?;
+        *count += 1;
+        Ok((path, file))
     }
 
     /// Adds a line to one of the files that describe what records refer to by number.
