@@ -140,12 +140,8 @@ impl Tracer {
             let is_timed = times && effort.as_ref().is_some_and(Effort::is_on_device);
             let ends_times = times && ENDS_TIMES.contains(&family(&function.name));
             let steps = Steps::new(api, function);
-            let is_captured = is_logged
-                || is_summed
-                || effort.is_some()
-                || is_checked
-                || hook.is_some()
-                || !matches!(steps.outputs, Outputs::None);
+            let uses_arguments = is_logged || is_checked || effort.is_some() || hook.is_some();
+            let is_captured = uses_arguments || is_summed || !matches!(steps.outputs, Outputs::None);
             let may_block = watch.is_work && !(watch.is_launch && function.library == Library::Cuda);
             let is_prepared = watch.releases
                 || work.is_some()
@@ -164,12 +160,7 @@ impl Tracer {
                 steps,
                 is_printed: log.prints_calls_of(id),
                 is_captured,
-                shows_arguments: is_logged
-                    || is_checked
-                    || effort.is_some()
-                    || hook.is_some()
-                    || settings.hang.is_some()
-                    || (settings.run.is_some() && may_block),
+                shows_arguments: uses_arguments || settings.hang.is_some() || (settings.run.is_some() && may_block),
                 is_prepared,
                 is_eventful: is_prepared || takes_stack || hook.is_some() || function.role.is_some(),
                 has_extras: is_checked

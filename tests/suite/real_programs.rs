@@ -64,8 +64,7 @@ cl.Program(context, 'kernel void k() {}').build().k(cl.CommandQueue(context), (7
     sandbox.write("own.py", script);
     let log = sandbox.gputrace("run --record rec -- ").args([&dep("python/bin/python"), "own.py"]).ran().stderr;
     assert!(log.lines().any(|line| line.starts_with("    at ") && line.contains("own.py:7 ")), "{log}");
-    let report: serde_json::Value =
-        serde_json::from_str(&sandbox.gputrace("report rec --format json").ok().stdout).unwrap();
+    let report = sandbox.report("rec");
     let holders = report["memory"][0]["at_peak"].as_array().unwrap().iter();
     let holders =
         holders.map(|one| [&one["site"]["line"], &one["count"], &one["bytes"]].map(|number| number.as_u64().unwrap()));

@@ -3,8 +3,7 @@
 use gputrace_trace::explain::meaning;
 use gputrace_trace::image::until_nul;
 use gputrace_trace::table;
-use gputrace_trace::words::cuda_version;
-use gputrace_trace::words::size;
+use gputrace_trace::words::{cuda_version, size};
 use libloading::Library;
 use opencl3::device::{CL_DEVICE_GLOBAL_MEM_SIZE, CL_DEVICE_NAME, CL_DEVICE_TYPE_ALL, CL_DRIVER_VERSION};
 use opencl3::error_codes::CL_PLATFORM_NOT_FOUND_KHR;

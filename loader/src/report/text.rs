@@ -4,8 +4,7 @@ use super::problems::Problem;
 use super::{Report, job};
 use crate::printable;
 use gputrace_trace::render::{Table, duration, site};
-use gputrace_trace::words::size;
-use gputrace_trace::words::{counted, grouped, listed};
+use gputrace_trace::words::{counted, grouped, listed, size};
 use std::collections::BTreeSet;
 
 /// A problem takes about as many lines as so many rows.

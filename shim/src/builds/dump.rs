@@ -5,7 +5,7 @@ use crate::thread::Thread;
 use gputrace_trace::dump;
 use gputrace_trace::event::Build;
 use gputrace_trace::files;
-use gputrace_trace::image::{self};
+use gputrace_trace::image;
 use gputrace_trace::kernel::demangle;
 use gputrace_trace::recording::BlobId;
 use std::collections::HashSet;

@@ -3,7 +3,7 @@
 use super::{Flight, Tracks};
 use crate::capture::Capture;
 use crate::hooks::Hooked;
-use crate::objects::{self};
+use crate::objects;
 use crate::shared::Shared;
 use crate::thread::Thread;
 use gputrace_api::Library;

@@ -2,8 +2,7 @@
 
 use super::{Explanation, Kind};
 use crate::objects::Group;
-use crate::words::grouped;
-use crate::words::size;
+use crate::words::{grouped, size};
 
 /// A leak is a finding from this many objects on. The memory table shows smaller ones.
 const FEWEST_FOR_FINDING: u64 = 100;

@@ -82,8 +82,9 @@ pub const OPTIONS: &[Opt] = &[
         help: "Keep only the newest SIZE of each process's calls, such as 500M. Sources and explained failures stay",
         group: RECORDING,
         apply: |settings, value| {
-            settings.keep = Some(value.size().unwrap_or(0));
-            value.size().map(drop)
+            let size = value.size();
+            settings.keep = Some(size.clone().unwrap_or(0));
+            size.map(drop)
         },
     },
     Opt {

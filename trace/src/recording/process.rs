@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use std::borrow::Cow;
 use std::cell::RefCell;
-use std::io::{self};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 

@@ -19,6 +19,16 @@ pub struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
+    #[inline]
+    pub fn new(
+        entry: &'a Entry<'a>,
+        call: &'a Call<'a>,
+        dictionary: &'a Dictionary,
+        store: &'a dyn Store,
+    ) -> Result<Line<'a>, Damaged> {
+        Ok(Line { entry, call, names: dictionary.function(call.function).ok_or(Damaged)?, dictionary, store })
+    }
+
     pub fn call<const JSON: bool>(&self, memo: &mut Memo, out: &mut Out<JSON>) -> Result<(), Damaged> {
         out.begin("call", self.entry);
         if JSON {

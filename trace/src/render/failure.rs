@@ -31,9 +31,8 @@ fn labelled<const JSON: bool>(label: &str, text: &str, out: &mut Out<JSON>) {
 
 impl Teller<'_> {
     fn with_line<T>(&self, call: &Invocation, write: impl FnOnce(&Line) -> Result<T, Damaged>) -> Result<T, Damaged> {
-        let names = self.dictionary.function(call.function).ok_or(Damaged)?;
         let call = Call { function: call.function, values: &call.values, end: None, work: None };
-        write(&Line { entry: self.entry, call: &call, names, dictionary: self.dictionary, store: self.store })
+        write(&Line::new(self.entry, &call, self.dictionary, self.store)?)
     }
 
     pub fn invocation<const JSON: bool>(&self, call: &Invocation, out: &mut Out<JSON>) -> Result<(), Damaged> {

@@ -155,8 +155,7 @@ impl<'a> Log<'a> {
         memo: &mut Memo,
         out: &mut Out<JSON>,
     ) -> Result<(), Damaged> {
-        let names = self.dictionary.function(call.function).ok_or(Damaged)?;
-        let line = call::Line { entry, call, names, dictionary: self.dictionary, store };
+        let line = call::Line::new(entry, call, self.dictionary, store)?;
         // A call that never returned is where the program hung or died, so `errors` shows it too.
         if self.prints_calls_of(call.function) || (call.end.is_none() && self.topics.has(Topic::Errors)) {
             line.call(memo, out)?;
@@ -173,8 +172,7 @@ impl<'a> Log<'a> {
         memo: &mut Memo,
         bytes: &mut Vec<u8>,
     ) -> Result<(), Damaged> {
-        let names = self.dictionary.function(call.function).ok_or(Damaged)?;
-        let line = call::Line { entry, call, names, dictionary: self.dictionary, store };
+        let line = call::Line::new(entry, call, self.dictionary, store)?;
         memo.append((call, store), bytes, |bytes| {
             if self.format == Format::Text {
                 let out = &mut Out::<false> { bytes, colour: false };
