@@ -34,7 +34,7 @@ int main(int argc, char **argv) {
     void *arguments[] = {&data, &size, &amount};
 
     // In batches, so that launches never wait for a full queue. The first is a warm-up.
-    const long batch = 500, count = atol(argv[3]), is_launch = IS("launch");
+    const long batch = 500, count = atol(argv[3]), is_launch = IS("launch") || IS("waited");
     const bool is_marked = !strcmp(peer, "events");
     CUevent marks[batch][2];
     for (auto &pair : marks) OK(cuEventCreate(&pair[0], 0) || cuEventCreate(&pair[1], 0));
@@ -46,7 +46,9 @@ int main(int argc, char **argv) {
         if (is_launch) TIME(batch, OK((is_marked && cuEventRecord(marks[i][0], NULL))
                                       || cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, NULL, arguments, NULL)
                                       || (is_marked && cuEventRecord(marks[i][1], NULL))))
-        if (is_launch) OK(cuCtxSynchronize());
+        // "waited" counts the wait too, where a tracer may read what has finished.
+        if (IS("waited")) TIME(1, OK(cuCtxSynchronize()))
+        if (IS("launch")) OK(cuCtxSynchronize());
         // Each launch's start and its duration.
         if (is_launch && is_marked && getenv("READ"))
             TIME(batch, OK(cuEventElapsedTime(&ms, marks[0][0], marks[i][0]) || cuEventElapsedTime(&ms, marks[i][0], marks[i][1])))

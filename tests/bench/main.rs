@@ -74,6 +74,7 @@ const BUFFERS: &[Case] = &[
 const CUDA: &[Case] = &[
     case("cuCtxGetCurrent", "./app query", 1, 3_000_000),
     case("cuLaunchKernel", "./app launch", 1, 200_000),
+    case("launches, with a wait after each 500", "./app waited", 1, 200_000),
     case("launch, 99.9th percentile", "env TAIL=1 ./app launch", 1, 50_000),
     case("cuEventCreate and cuEventDestroy", "./app event", 1, 300_000),
     case("cuMemAllocAsync and cuMemFreeAsync", "./app pool", 1, 300_000),

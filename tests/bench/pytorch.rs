@@ -6,8 +6,9 @@ use gputrace_tests::{Run, Sandbox, source};
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdout, Stdio};
 
-const MODES: [(&str, &str); 3] = [
+const MODES: [(&str, &str); 4] = [
     ("untraced", ""),
+    ("gputrace -t none", "\"$GPUTRACE\" run -t none --"),
     ("gputrace -t errors", "\"$GPUTRACE\" run -t errors --"),
     ("gputrace --record", "\"$GPUTRACE\" run --record rec --"),
 ];

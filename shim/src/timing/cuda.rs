@@ -55,7 +55,7 @@ impl Thread {
         self.record(timing, 1, capture.code == 0)
     }
 
-    /// While the GPU is at work a query takes microseconds, so few are made. A task that has failed counts too.
+    /// It makes few queries. A task that has failed counts too.
     pub(super) fn count_finished(&mut self, timer: &Timer, tasks: &VecDeque<Marked>) -> usize {
         let query = function!(self.remembered(timer.driver), "cuEventQuery", (event: u64));
         let is_over =

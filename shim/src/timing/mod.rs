@@ -21,8 +21,11 @@ use std::sync::{Arc, Mutex};
 
 /// With so many unfinished, further tasks are not timed.
 const MOST_UNFINISHED: usize = 1 << 16;
-/// Without a wait, the finished ones are looked for after so many.
+/// Without a wait, the finished ones are looked for after so many, or so long.
 const BATCH: usize = 32;
+/// Each look at a GPU that is at work costs the launching thread over 100 µs.
+const CUDA_BATCH: usize = 2048;
+const BATCH_NS: u64 = 100_000_000;
 
 /// One process's part.
 #[derive(Default)]
@@ -156,7 +159,8 @@ impl Thread {
         timer.unfinished.fetch_add(1, Relaxed);
         let mut new = timer.new.lock();
         new.push(Marked { function, tid, task, stream, events: *events, marked_ns, called_ns, call_duration_ns });
-        let is_due = new.len() >= BATCH;
+        let batch = if timer.context.is_some() { CUDA_BATCH } else { BATCH };
+        let is_due = new.len() >= batch || marked_ns > new[0].marked_ns + BATCH_NS;
         drop(new);
         if is_due {
             self.read_timer(&timer, false);
