@@ -30,6 +30,7 @@ pub const CUDA_ERROR_NOT_INITIALIZED: i32 = 3;
 pub const CUDA_ERROR_NOT_READY: i32 = 600;
 pub const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: i32 = 2;
 pub const CU_STREAM_LEGACY: u64 = 1;
+/// The highest handle that stands for a default stream.
 pub const CU_STREAM_PER_THREAD: u64 = 2;
 const COMPUTE_CAPABILITY_MAJOR: i32 = 75;
 const COMPUTE_CAPABILITY_MINOR: i32 = 76;

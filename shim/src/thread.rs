@@ -6,6 +6,7 @@ use crate::driver::{Driver, Finds, Remembered};
 use crate::effort::OwnProfile;
 use crate::failures::Recent;
 use crate::guard::{Guard, Uncancellable};
+use crate::kernels::Functions;
 use crate::objects::Tracker;
 use crate::objects::addresses::Met;
 use crate::pending::Launcher;
@@ -159,6 +160,7 @@ pub struct Thread {
     pub ranges: Ranges,
     pub launcher: Launcher,
     pub recent: Recent,
+    pub functions: Functions,
     /// What the driver has just refused to load.
     pub refused_image: Option<Code>,
     finds: Finds,
@@ -170,7 +172,7 @@ impl Thread {
     fn new(process: &'static Process) -> Thread {
         let lane = Lane::new(process);
         let printer = Printer::new(process);
-        let (tracker, walker, pages, ranges, finds, launcher, recent, refused_image) = Default::default();
+        let (tracker, walker, pages, ranges, finds, launcher, recent, functions, refused_image) = Default::default();
         Thread {
             process,
             tracer: process.tracer,
@@ -185,6 +187,7 @@ impl Thread {
             finds,
             launcher,
             recent,
+            functions,
             refused_image,
             tid: 0,
             anchor_due: Ticks(0),

@@ -85,6 +85,8 @@ pub struct Plan {
     /// `--check` applies to it.
     pub is_checked: bool,
     pub is_query: bool,
+    /// It is `cuKernelGetFunction`, and eventful only for its hook.
+    pub gets_function: bool,
     /// The parameter whose pointee the call overwrites.
     pub inout: Option<&'static Member>,
     /// OpenCL's wait list with its count, and the output event, which programs point into the list.
@@ -154,7 +156,7 @@ impl Tracer {
                 id,
                 function,
                 stack_words,
-                template: (names.has_class("query") && function.library == Library::Cuda)
+                template: (names.has_class("query") && function.library == Library::Cuda && !function.checked)
                     .then(|| Template::new(id, &steps))
                     .flatten(),
                 steps,
@@ -171,6 +173,7 @@ impl Tracer {
                     || settings.hang.is_some(),
                 is_checked,
                 is_query: names.has_class("query"),
+                gets_function: function.name == "cuKernelGetFunction" && !(is_prepared || takes_stack),
                 takes_stack,
                 watch,
                 work,

@@ -44,6 +44,8 @@ int cuModuleLoadDataEx(void **module, const char *image, unsigned count, int *op
 }
 int cuModuleLoadFatBinary(void **module, const char *image) { return create(module); }
 int cuLibraryLoadFromFile(void **library) { return create(library); }
+int cuLibraryGetKernel(void **kernel) { return *kernel = (void *)0x500, 0; }
+int cuKernelGetFunction(void **function) { return *function = (void *)0x540, 0; }
 int cuDeviceGetCount(int *count) { return *count = 1, 0; }
 int cuDeviceGetAttribute(int *value, int attribute) { return *value = attribute == 75 ? 9 : 0, 0; }
 int cuModuleGetFunction(void **function) { return create(function); }
@@ -90,7 +92,7 @@ int cuLaunchKernel(void *function, unsigned blocks) { return !blocks; }
 #define ACCEPT(name) int name(void) { return 0; }
 ACCEPT(cuEventRecord) ACCEPT(cuLaunchKernelEx) ACCEPT(cuMemcpy2D_v2) ACCEPT(cuMemAdvise_v2)
 ACCEPT(cuGraphLaunch) ACCEPT(cuGraphChildGraphNodeGetGraph) ACCEPT(cuModuleUnload) ACCEPT(cuLaunchCooperativeKernel) ACCEPT(cuMemSetAccess) ACCEPT(cuStreamBatchMemOp_v2) ACCEPT(cuTexRefSetMipmapLevelClamp)
-ACCEPT(cuMemFreeAsync) ACCEPT(cuMemFreeHost) ACCEPT(cuMemAddressFree) ACCEPT(cuMemMap) ACCEPT(cuMemUnmap) ACCEPT(cuMemRelease) ACCEPT(cuArrayDestroy)
+ACCEPT(cuLibraryUnload) ACCEPT(cuMemFreeAsync) ACCEPT(cuMemFreeHost) ACCEPT(cuMemAddressFree) ACCEPT(cuMemMap) ACCEPT(cuMemUnmap) ACCEPT(cuMemRelease) ACCEPT(cuArrayDestroy)
 ACCEPT(cuMemcpyDtoD_v2) ACCEPT(cuCtxDestroy_v2) ACCEPT(cuDevicePrimaryCtxReset_v2) ACCEPT(cuStreamDestroy_v2) ACCEPT(cuStreamSynchronize)
 ACCEPT(cuMemcpyHtoD_v2) ACCEPT(cuMemcpyHtoDAsync_v2) ACCEPT(cuMemcpyAsync) ACCEPT(cuMemcpyBatchAsync_v2) ACCEPT(cuMemcpy3DBatchAsync_v2) ACCEPT(cuMemsetD2D16Async)
 #define REFUSE(name) int name(void) { return 1; }

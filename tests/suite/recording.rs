@@ -144,10 +144,10 @@ fn a_lane_that_is_cut_between_records_or_missing_is_reported() {
     assert!(sandbox.gputrace("show rec").ok().stderr.contains("lane-0\": No such file"));
 }
 
-#[test]
-fn the_short_ways_record_and_report_what_the_long_one_does() {
+/// Gives what `-t errors` says.
+fn assert_short_ways_match_the_long_one(program: &str) -> String {
     let (sandbox, unstable) = (
-        Sandbox::with_fake_cuda("queries"),
+        Sandbox::with_fake_cuda(program),
         regex::Regex::new(r"(?m)^[\d.]+ \[\d+\] |<[\d.]+.?s>|in [\d.]+.?s|0x\w{9,}").unwrap(),
     );
     let stable = |text: &str| Vec::from_iter(unstable.replace_all(text, "").lines().skip(1).map(String::from));
@@ -156,10 +156,19 @@ fn the_short_ways_record_and_report_what_the_long_one_does() {
     sandbox.gputrace("run --record rec -- ./app").ok();
     assert_eq!(stable(&sandbox.gputrace("show rec").ok().stdout), long);
     let errors = sandbox.gputrace("run -t errors -o stdout -- ./app").ok().stdout;
-    assert!(
-        errors.matches("error: ").count() == 3 && stable(&errors).iter().all(|line| long.contains(line)),
-        "{errors}"
-    );
+    assert!(stable(&errors).iter().all(|line| long.contains(line)), "{errors}");
+    errors
+}
+
+#[test]
+fn the_short_ways_record_and_report_what_the_long_one_does() {
+    assert_eq!(assert_short_ways_match_the_long_one("queries").matches("error: ").count(), 3);
+}
+
+#[test]
+fn a_function_that_is_asked_for_again_is_not_taken_for_an_unloaded_one() {
+    let errors = assert_short_ways_match_the_long_one("functions");
+    assert!(errors.contains("`second`: the grid is 0"), "{errors}");
 }
 
 #[test]

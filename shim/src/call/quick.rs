@@ -21,7 +21,8 @@ pub fn entry_for(plan: &Plan, settings: &Settings) -> unsafe extern "C" fn() {
     let is_bare = !(plan.is_printed || plan.inout.is_some() || plan.events.is_some())
         && function.status == Status::Returned
         && !function.params.iter().any(|param| matches!(param.shape, Shape::Float { .. }));
-    let is_plain = is_bare && !plan.is_eventful && !plan.watch.has_more && plan.stack_words == 0;
+    let is_plain =
+        is_bare && (!plan.is_eventful || plan.gets_function) && !plan.watch.has_more && plan.stack_words == 0;
     let is_launch = plan.watch.launch.is_some() && function.library == Library::Cuda && plan.work.is_some();
     match (records, sums) {
         (true, false) if is_bare && is_launch && !plan.has_extras => arch::recording_launch_entry,
@@ -31,7 +32,7 @@ pub fn entry_for(plan: &Plan, settings: &Settings) -> unsafe extern "C" fn() {
         (false, false) if plan.template.is_some() => arch::watching_query_entry,
         (true, true) => arch::recording_and_summing_entry,
         (true, false) => arch::recording_entry,
-        _ if matches!(plan.steps.outputs, Outputs::Other) => arch::traced_entry,
+        _ if matches!(plan.steps.outputs, Outputs::Other) && !plan.gets_function => arch::traced_entry,
         (false, true) => arch::summing_entry,
         (false, false) => arch::watching_entry,
     }
@@ -78,6 +79,7 @@ pub unsafe extern "C-unwind" fn quick<const RECORDS: bool, const SUMS: bool, con
     drop(entered);
     let has_ended = result as i32 == 0
         && (RECORDS || LAUNCHES || capture.gave_known_handles(begun.tracer))
+        && (LAUNCHES || !plan.gets_function || has_function(&capture))
         && if RECORDS || SUMS || LAUNCHES {
             let now = if RECORDS || SUMS { arch::ticks() } else { begun.start };
             local
@@ -104,6 +106,11 @@ pub unsafe extern "C-unwind" fn quick<const RECORDS: bool, const SUMS: bool, con
     }
     plan.setter.as_ref().filter(|_| !LAUNCHES).map(|setter| capture::keep_argument(begun.tracer, &capture, setter));
     result
+}
+
+#[inline(always)]
+fn has_function(capture: &Capture) -> bool {
+    thread::local().with_ready_thread(false, |thread| thread.has_function(capture).then_some(())).is_some()
 }
 
 #[inline(always)]

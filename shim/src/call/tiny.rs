@@ -23,7 +23,7 @@ pub unsafe extern "C-unwind" fn tiny<const RECORDS: bool>(route: &'static Route,
             let mut slot = thread.lane.slot(0)?;
             let (len, start) =
                 if RECORDS { (template.entry(&capture, slot.values()), arch::ticks()) } else { (0, Ticks(1)) };
-            Some((template, slot.publish(plan.id, len, start), start, thread.tracer))
+            Some((template, slot.publish(template.id, len, start), start, thread.tracer))
         },
     );
     let Some((template, mark, start, tracer)) = begun else {

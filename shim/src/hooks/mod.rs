@@ -89,7 +89,8 @@ pub fn find(function: &Function, settings: &Settings) -> Option<Hook> {
         "cuCtxDestroy" | "cuDevicePrimaryCtxReset" | "cuDevicePrimaryCtxRelease" => After(cuda::modules::context_gone),
         "cuModuleEnumerateFunctions" | "cuLibraryEnumerateKernels" => After(cuda::modules::enumerated),
         "cuLibraryGetModule" => After(cuda::modules::module_of_library),
-        "cuModuleGetFunction" | "cuLibraryGetKernel" | "cuKernelGetFunction" => After(cuda::modules::function),
+        "cuModuleGetFunction" | "cuLibraryGetKernel" => After(cuda::modules::named_kernel),
+        "cuKernelGetFunction" => After(cuda::modules::function_of_kernel),
         "cuGraphInstantiate" | "cuGraphInstantiateWithFlags" | "cuGraphInstantiateWithParams" => {
             After(cuda::graphs::instantiate)
         }

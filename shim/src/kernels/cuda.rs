@@ -9,6 +9,7 @@ use crate::process::Process;
 use gputrace_trace::kernel::{Description, KernelId, Param, params_from_symbol};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A launch has at most 32 KiB of arguments.
 const MAX_PARAMS: usize = 32 << 10;
@@ -47,6 +48,7 @@ impl Process {
             |(old, new): (&Origin, &Origin)| old.symbol == new.symbol && Arc::ptr_eq(&old.signatures, &new.signatures);
         if !old.as_ref().zip(origin.as_ref()).is_some_and(is_same) {
             self.tracer.handles.slot(self.tracer.kinds.kernel, handle).inspect(|slot| slot.set_kernel(None));
+            self.kernels.changes.fetch_add(1, Relaxed);
         }
         if let Some(origin) = origin {
             origins.by_owner.entry(origin.owner).or_default().insert(handle);

@@ -2,9 +2,11 @@
 //! of handles; the description behind the id is recorded once.
 
 pub mod cuda;
+mod functions;
 mod signatures;
 mod values;
 
+pub use functions::Functions;
 pub use signatures::Signatures;
 pub use values::{Set, Values};
 
@@ -18,12 +20,15 @@ use gputrace_api::{KindId, Library};
 use gputrace_trace::kernel::{Description, Kernel, KernelId, Param};
 use gputrace_trace::recording::KERNELS;
 use std::collections::HashMap;
+use std::sync::atomic::AtomicU64;
 
 /// One process's part of the state. The descriptions are the tracer's, as a forked child keeps them.
 #[derive(Default)]
 pub struct Kernels {
     ids: Shared<HashMap<Description, KernelId>>,
     origins: Shared<cuda::Origins>,
+    /// Counts the changes to those.
+    changes: AtomicU64,
 }
 
 impl Process {

@@ -4,7 +4,7 @@ use super::slot::{LENT, Object, Slot};
 use super::{Begun, Objects, addresses};
 use crate::capture::memory::{Memory, Pages};
 use crate::capture::{Capture, Setter, argument_addresses};
-use crate::driver::{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CUDA_ERROR_INVALID_VALUE, Driver};
+use crate::driver::{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_STREAM_PER_THREAD, CUDA_ERROR_INVALID_VALUE, Driver};
 use crate::kernels;
 use crate::thread::Thread;
 use gputrace_api::{KindId, Launch, Library, Storage, Verb, family};
@@ -14,8 +14,6 @@ use gputrace_trace::kernel::{Kernel, KernelId};
 use gputrace_trace::words::size;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Up to here a stream's handle stands for a default one.
-pub(super) const LAST_RESERVED: u64 = 2;
 /// Where there are launches, copies hardly count: a pool is filled by copies.
 const LAUNCH_WEIGHT: u64 = 1 << 16;
 /// A thread adds its work to the process's this often.
@@ -36,7 +34,9 @@ impl Thread {
     #[cold]
     pub(super) fn check_handle(&mut self, capture: &Capture, kind: KindId, raw: u64) -> u64 {
         let (process, library) = (self.process, capture.plan.function.library);
-        let Some(slot) = process.tracer.handles.slot(kind, raw) else { return u64::from(raw > LAST_RESERVED) << kind };
+        let Some(slot) = process.tracer.handles.slot(kind, raw) else {
+            return u64::from(raw > CU_STREAM_PER_THREAD) << kind;
+        };
         let life = slot.life();
         if life.is_gone() && process.objects.has_strangers(kind) {
             process.tracer.handles.find_or_name(kind, raw, library);

@@ -25,6 +25,7 @@ pub use table::Handles;
 pub use watch::{Kinds, Watch, kind_id};
 
 use crate::capture::{Capture, Setter, Stage};
+use crate::driver::CU_STREAM_PER_THREAD;
 use crate::shared::Shared;
 use crate::thread::Thread;
 use devices::{DeviceId, Usage};
@@ -135,7 +136,7 @@ impl Thread {
         for &(offset, kind) in capture.plan.watch.handles.iter().rev().filter(|handle| word(handle.0) != 0) {
             match handles.slot(kind, word(offset)) {
                 Some(slot) if !slot.life().is_gone() => capture.found.set(Some((offset, slot))),
-                None if word(offset) <= checks::LAST_RESERVED => {}
+                None if word(offset) <= CU_STREAM_PER_THREAD => {}
                 _ => return false,
             }
         }

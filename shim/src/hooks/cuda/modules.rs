@@ -182,17 +182,19 @@ pub fn enumerated(call: &mut Hooked) -> Option<()> {
     Some(())
 }
 
-pub fn function(call: &mut Hooked) -> Option<()> {
-    let (process, is_kernel) = (call.thread.process, call.family() == "cuLibraryGetKernel");
-    let origin = match call.text("name") {
-        Some(symbol) => {
-            let module = call.state().modules.get(&call.arg("hmod library"));
-            let (owner, signatures) =
-                module.map_or((UNKNOWN_OWNER, Arc::default()), |module| (module.owner, module.signatures));
-            Some(Origin { symbol: symbol.into(), is_kernel, owner, signatures })
-        }
-        None => process.kernel_origin(call.arg("kernel")).map(|kernel| Origin { is_kernel, ..kernel }),
-    };
-    process.set_kernel_origin(call.arg_behind("hfunc pKernel pFunc")?, origin);
+pub fn named_kernel(call: &mut Hooked) -> Option<()> {
+    let module = call.state().modules.get(&call.arg("hmod library"));
+    let (owner, signatures) =
+        module.map_or((UNKNOWN_OWNER, Arc::default()), |module| (module.owner, module.signatures));
+    let is_kernel = call.family() == "cuLibraryGetKernel";
+    let origin = call.text("name").map(|symbol| Origin { symbol: symbol.into(), is_kernel, owner, signatures });
+    call.thread.process.set_kernel_origin(call.arg_behind("hfunc pKernel")?, origin);
     Some(())
+}
+
+pub fn function_of_kernel(call: &mut Hooked) -> Option<()> {
+    let process = call.thread.process;
+    let origin = process.kernel_origin(call.arg("kernel")).map(|kernel| Origin { is_kernel: false, ..kernel });
+    process.set_kernel_origin(call.arg_behind("pFunc")?, origin);
+    call.thread.keep_function(&call.call.capture)
 }
