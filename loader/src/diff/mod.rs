@@ -2,6 +2,7 @@
 
 mod launches;
 mod recordings;
+mod settle;
 mod steps;
 
 use crate::captures::launches_in;

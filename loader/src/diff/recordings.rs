@@ -17,7 +17,7 @@ const BATCH: usize = 4096;
 #[derive(Default)]
 struct Lane {
     waiting: [VecDeque<Step>; 2],
-    last_call: Option<String>,
+    last_call: Option<Step>,
 }
 
 #[derive(Default)]
@@ -48,7 +48,7 @@ fn difference(one: &What, other: &What) -> Option<(String, String)> {
     match (one, other) {
         (What::Call(a), What::Call(b)) if a == b => None,
         (What::Call(a), What::Call(b)) => {
-            let [a, b]: [Value; 2] = [a, b].map(|json| serde_json::from_str(json).unwrap_or_default());
+            let [a, b]: [Value; 2] = [a, b].map(|json| serde_json::from_slice(json).unwrap_or_default());
             let what = match ["function", "result"].map(|key| a[key] == b[key]) {
                 [false, _] => "a call".into(),
                 [_, false] => "a result".into(),
@@ -82,12 +82,12 @@ impl Lanes {
                 lane.waiting[usize::from(hashed[1])].pop_front();
                 continue;
             } else if let Some((what, more)) = difference(&one.what, &other.what) {
-                return Some(report(&what, self.calls, lane, [&one.line, &other.line]) + &more);
+                return Some(report(&what, self.calls, lane, [one.line(), other.line()]) + &more);
             }
             self.launches += u64::from(one.is_launch);
             match lane.waiting.each_mut().map(VecDeque::pop_front) {
-                [Some(Step { what: What::Call(_), line, .. }), _] => {
-                    (self.calls, lane.last_call) = (self.calls + 1, Some(line))
+                [call @ Some(Step { what: What::Call(_), .. }), _] => {
+                    (self.calls, lane.last_call) = (self.calls + 1, call)
                 }
                 _ => self.hashed += u64::from(hashed[0]),
             }
@@ -99,14 +99,14 @@ impl Lanes {
         self.lanes.values().find_map(|lane| {
             let next =
                 lane.waiting.each_ref().map(|steps| steps.iter().find(|step| !matches!(step.what, What::Outputs(_))));
-            let lines = next.map(|step| step.map_or("(its thread makes no more calls)", |step| &step.line));
+            let lines = next.map(|step| step.map_or("(its thread makes no more calls)".into(), Step::line));
             next.iter().any(Option::is_some).then(|| report("the end of a thread", self.calls, lane, lines))
         })
     }
 }
 
-fn report(what: &str, calls: u64, lane: &Lane, [one, other]: [&str; 2]) -> String {
-    let last = lane.last_call.as_ref().map(|line| format!("  after {line}\n")).unwrap_or_default();
+fn report(what: &str, calls: u64, lane: &Lane, [one, other]: [String; 2]) -> String {
+    let last = lane.last_call.as_ref().map(|call| format!("  after {}\n", call.line())).unwrap_or_default();
     format!(
         "the runs part at {what}, when {} calls have agreed:\n{last}  A:    {one}\n  B:    {other}\n",
         grouped(calls)
