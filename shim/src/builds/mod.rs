@@ -95,7 +95,8 @@ impl Thread {
     }
 
     pub fn report_source(&mut self, object: &str, language: &str, name: Option<String>, text: &[u8]) {
-        if let Some(id) = Some(BlobId::of(text)).filter(|&id| !text.is_empty() && self.is_new_content(id)) {
+        let id = (self.settings().wants(Topic::Source) && !text.is_empty()).then(|| BlobId::of(text));
+        if let Some(id) = id.filter(|&id| self.is_new_content(id)) {
             self.event(
                 &Event::Source(Source { object: object.into(), language: language.into(), name, id }),
                 &[(id, text)],

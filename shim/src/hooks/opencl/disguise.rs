@@ -68,7 +68,7 @@ pub fn argument_info(call: &mut Hooked) -> Option<Sequel> {
         let create = function!(driver, "clCreateKernel", (program: u64, name: *const u8, status: usize) -> u64)?;
         let (release, get) =
             (function!(driver, "clReleaseKernel", (kernel: u64))?, driver.info_for("clGetKernelArgInfo")?);
-        let source = b"__kernel void gputrace_probe(int gputrace_value) {}"[..].into();
+        let source = b"__kernel void gputrace_probe(int gputrace_value) {}".to_vec().into();
         let twin = twin_of(driver, handle, &Recipe { options: key.1.clone(), step: Step::Build(source) })?;
         let probe = Some(create(twin.handle, c"gputrace_probe".as_ptr().cast(), 0)).filter(|&probe| probe != 0)?;
         let has_names = get(probe, 0, CL_KERNEL_ARG_ADDRESS_QUALIFIER).is_some();

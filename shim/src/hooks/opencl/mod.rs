@@ -50,7 +50,7 @@ struct Built {
 impl Program {
     /// The source that the driver has.
     fn text(&self) -> Option<&[u8]> {
-        self.replacement.or(self.source.as_deref())
+        self.replacement.or(self.source.as_deref().map(Vec::as_slice))
     }
 }
 

@@ -6,7 +6,8 @@ use crate::hooks::CStrings;
 use std::ptr::null;
 use std::sync::Arc;
 
-pub type Text = Arc<[u8]>;
+/// A `Vec`, so that sharing a large source does not copy it.
+pub type Text = Arc<Vec<u8>>;
 
 pub struct Recipe {
     /// `None` is NULL, which some drivers tell from no options.
