@@ -48,6 +48,7 @@ extern "C" fn conclude(status: c_int, _: *mut c_void) {
             thread.take_census(None);
         }
         thread.report_unpicked();
+        thread.report_uninjected();
         if let Some(lost @ 1..) = thread.process.lost_calls().map(|lost| lost.load(Relaxed)) {
             thread.notice(format!("{lost} calls could not be recorded"));
         }

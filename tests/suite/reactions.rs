@@ -110,6 +110,11 @@ fn fail_makes_the_chosen_calls_fail_and_marks_them() {
             ran.stderr
         );
     }
+    let missed = sandbox
+        .gputrace("run -t errors --fail clCreateBuffer:-4:999,clCreateBuffer:-4:1 -- ./app allocate")
+        .ok()
+        .stderr;
+    assert!(missed.contains("--fail clCreateBuffer:-4:999 has made no call") && !missed.contains(":1 has"), "{missed}");
     sandbox.gputrace("run --record rec --fail clFinish:-5 -- ./app healthy").ran();
     let shown = sandbox.gputrace("show rec --only clFinish --format json").ok().stdout;
     assert!(shown.contains("\"result\":\"CL_OUT_OF_RESOURCES\",\"injected\":true"), "{shown}");

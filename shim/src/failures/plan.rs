@@ -2,7 +2,7 @@
 
 use crate::capture::Capture;
 use crate::driver::CUDA_ERROR_NOT_INITIALIZED;
-use crate::thread;
+use crate::thread::{self, Thread};
 use crate::{causes, hooks, process};
 use gputrace_api::{Flow, Function, FunctionNames, KindId, Library, Shape, Status, Verb, family};
 use gputrace_trace::options::Settings;
@@ -72,6 +72,18 @@ impl Faults {
     pub fn inject(&self) -> Option<i32> {
         let due = self.injections.iter().filter(|one| one.nth.contains(&(one.calls.fetch_add(1, Relaxed) + 1)));
         due.fold(None, |first, one| first.or(Some(one.code)))
+    }
+}
+
+impl Thread {
+    /// At exit, so that an error that never came does not pass for one that was handled.
+    pub fn report_uninjected(&mut self) {
+        for (pattern, matched) in self.settings().fail.iter().zip(self.tracer.matched) {
+            let count = matched.load(Relaxed);
+            if count < *pattern.nth.start() {
+                self.notice(format!("--fail {} has made no call fail in this process; {count} matched", pattern.text));
+            }
+        }
     }
 }
 

@@ -42,6 +42,8 @@ impl Checks {
 /// `CALL`, `CALL:CODE` or `CALL:CODE:NTH`.
 #[derive(Clone, Debug)]
 pub struct Pattern {
+    /// As it was typed.
+    pub text: String,
     calls: Selector,
     code: Option<String>,
     /// Which of the calls, counted from 1.
@@ -80,6 +82,7 @@ impl Pattern {
             }
         };
         let pattern = Pattern {
+            text: item.into(),
             calls: Selector::parse(calls)?,
             code: code.map(String::from),
             nth: nth.map_or(Ok(1..=u64::MAX), range)?,
