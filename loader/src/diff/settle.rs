@@ -6,19 +6,22 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 use serde_json::Value;
 
 /// The fields that are not compared. Sources are steps of their own.
-const UNSTABLE: [&str; 10] =
-    ["pid", "tid", "time_ns", "duration_ns", "stack", "site", "strings", "lengths", "src", "pointers"];
+const UNSTABLE: [&str; 9] = ["pid", "tid", "time_ns", "duration_ns", "stack", "site", "strings", "lengths", "pointers"];
+/// NVRTC's source. In other libraries it is what a copy reads.
+const SOURCE: &str = "src";
 
 /// Numbers objects in the order in which one thread meets them, as the others may make theirs at any time.
 #[derive(Default)]
 pub struct Names {
     numbers: FxHashMap<String, usize>,
     out: Vec<u8>,
+    is_nvrtc: bool,
 }
 
 impl Names {
     /// Empty for a damaged record. It builds no tree, which would take most of a `diff`'s time.
-    pub fn settle(&mut self, json: &[u8]) -> &[u8] {
+    pub fn settle(&mut self, json: &[u8], is_nvrtc: bool) -> &[u8] {
+        self.is_nvrtc = is_nvrtc;
         self.out.clear();
         match (Settle { names: self, keeps_hex: false }).deserialize(&mut serde_json::Deserializer::from_slice(json)) {
             Ok(()) => &self.out,
@@ -104,13 +107,13 @@ impl<'de> Visitor<'de> for Settle<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
         self.names.out.push(b'{');
         while let Some(key) = fields.next_key::<&str>()? {
-            if UNSTABLE.contains(&key) {
+            if UNSTABLE.contains(&key) || (key == SOURCE && self.names.is_nvrtc) {
                 fields.next_value::<IgnoredAny>()?;
                 continue;
             }
             self.names.put(key)?;
             self.names.out.push(b':');
-            fields.next_value_seed(Settle { names: self.names, keeps_hex: key == "arg_value" })?;
+            fields.next_value_seed(Settle { names: self.names, keeps_hex: matches!(key, "arg_value" | "pattern") })?;
             self.names.out.push(b',');
         }
         self.names.close(b'}');
@@ -124,6 +127,7 @@ fn it_keeps_values_and_renumbers_objects() {
         "<8 bytes>","a\"#b",-1,0.5,null,true],"site":{}}}"##;
     let settled = r##"{"args":{"arg_value":"0x10","p":"","all":["buf#0+16","mem#1+","buf#0+",[],{},"","a\"#b",-1,0.5,null,true]}}"##;
     let mut names = Names::default();
-    assert_eq!(str::from_utf8(names.settle(call.as_bytes())), Ok(settled));
-    assert!(names.settle(b"{\"a\":").is_empty());
+    assert_eq!(str::from_utf8(names.settle(call.as_bytes(), false)), Ok(settled));
+    assert!(names.settle(b"{\"a\":", false).is_empty());
+    assert_eq!([true, false].map(|is_nvrtc| names.settle(br#"{"src":1}"#, is_nvrtc) == b"{}"), [true, false]);
 }

@@ -15,8 +15,16 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-/// Besides the queries. How often these are called depends on timing, or on which thread came first.
-const NOISE: [&str; 5] = ["cuEventQuery", "cuStreamQuery", "cuGetProcAddress", "cuCtxSetCurrent", "clFlush"];
+/// Besides the queries. How often these are called depends on timing, or on which thread came first or ran a callback.
+const NOISE: [&str; 7] = [
+    "cuEventQuery",
+    "cuStreamQuery",
+    "cuGetProcAddress",
+    "cuCtxSetCurrent",
+    "clFlush",
+    "clRetainEvent",
+    "clReleaseEvent",
+];
 const MOST_SETTLED: usize = 4096;
 
 pub enum What {
@@ -88,7 +96,10 @@ pub fn for_each(path: &Path, runs: Option<Runs>, mut visit: impl FnMut(Step) -> 
     let tell = |note| crate::say(format_args!("{path:?}: {note}"));
     recording.notes.iter().for_each(tell);
     let key = |process: &Process, entry: &Entry| {
-        (process.job, process.manifest.process.rank, entry.pid, std::ptr::from_ref(process), entry.tid)
+        // Ids rise with age, and start again at the system's limit.
+        let info = &process.manifest.process;
+        let (pid, tid) = ((entry.pid < info.parent, entry.pid), entry.tid.wrapping_sub(entry.pid));
+        (process.job, info.rank, pid, std::ptr::from_ref(process), tid)
     };
     let mut threads = BTreeSet::new();
     recording.for_each(|process, entry| {
@@ -107,11 +118,15 @@ pub fn for_each(path: &Path, runs: Option<Runs>, mut visit: impl FnMut(Step) -> 
         let what = match entry.body {
             Body::Call(call) if is_step(&recording, process, entry) => {
                 let key = (call.function, call.end.map(|(end, _)| (end.code, end.injected)), call.values.to_vec());
+                let is_nvrtc = function.is_some_and(|function| function.name.starts_with("nvrtc"));
                 if settled.len() >= MOST_SETTLED {
                     settled.clear();
                 }
                 What::Call(
-                    settled.entry(key).or_insert_with(|| names.settle(jsons.render(process, entry)).into()).clone(),
+                    settled
+                        .entry(key)
+                        .or_insert_with(|| names.settle(jsons.render(process, entry), is_nvrtc).into())
+                        .clone(),
                 )
             }
             Body::Event(json) => match Event::read(json) {
