@@ -37,6 +37,8 @@ pub struct Process {
     pub buffers: crate::buffers::Buffers,
     pub profiles: crate::effort::Profiles,
     pub timers: crate::timing::Timers,
+    /// For each of `--fail`'s patterns, the calls that it has matched.
+    pub matched: Box<[AtomicU64]>,
     /// When it made its first GPU call.
     pub born_ns: u64,
     /// The program has paused the live log, which has left out so many errors.
@@ -123,6 +125,7 @@ impl Process {
             buffers: Default::default(),
             profiles: Default::default(),
             timers: Default::default(),
+            matched: tracer.settings.fail.iter().map(|_| AtomicU64::new(0)).collect(),
             born_ns: gputrace_trace::run::unix_ns(),
             is_paused: AtomicBool::new(false),
             hidden_errors: AtomicU64::new(0),

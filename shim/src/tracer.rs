@@ -19,7 +19,6 @@ use once_cell::race::OnceBox;
 use std::borrow::Cow;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicU64;
 
 /// The calls that may end the events of `--time`, or that those would outlive.
 const ENDS_TIMES: [&str; 7] = [
@@ -52,8 +51,6 @@ pub struct Tracer {
     /// The modules that hold a CUDA runtime.
     pub runtimes: boxcar::Vec<Range<usize>>,
     is_idle: bool,
-    /// For each of `--fail`'s patterns, the calls that it has matched.
-    pub matched: &'static [AtomicU64],
     pub handles: Handles,
     pub kinds: Kinds,
     pub handle_keys: Box<[bool]>,
@@ -127,14 +124,13 @@ impl Tracer {
         let stack_words: Vec<_> =
             api.functions.iter_mut().map(|function| arch::place_params(&mut function.params)).collect();
         let api: &Api = Box::leak(Box::new(api));
-        let matched = Vec::from_iter(settings.fail.iter().map(|_| AtomicU64::new(0))).leak();
         let kinds = Kinds::new(&api.functions);
         let plan = |(id, (function, stack_words)): (FunctionId, (&'static Function, usize))| {
             let hook = hooks::find(function, &settings);
             let is_logged = settings.record.is_some() || log.prints_calls_of(id);
             let names = &table::dictionary().functions[usize::from(id)];
             let (watch, work) = (Watch::new(function, names, &kinds), Work::new(function, names, api));
-            let faults = Faults::new(function, names, &settings, matched);
+            let faults = Faults::new(function, names, &settings);
             let takes_stack = is_logged && settings.stacks.as_ref().is_some_and(|stacks| stacks.matches(names));
             let is_checked = work.as_ref().is_some_and(Work::is_launch)
                 && (settings.checks.fault || settings.checks.sync || settings.reads_buffers());
@@ -208,7 +204,6 @@ impl Tracer {
             starts: Default::default(),
             runtimes: boxcar::Vec::new(),
             is_idle: settings.is_idle() && problems.is_empty(),
-            matched,
             logs_memory: settings.wants(Topic::Mem),
             kinds,
             handle_keys: capture::handle_keys(api),

@@ -45,7 +45,7 @@ int cuModuleLoadDataEx(void **module, const char *image, unsigned count, int *op
 int cuModuleLoadFatBinary(void **module, const char *image) { return create(module); }
 int cuLibraryLoadFromFile(void **library) { return create(library); }
 int cuLibraryGetKernel(void **kernel) { return *kernel = (void *)0x500, 0; }
-int cuKernelGetFunction(void **function) { return *function = (void *)0x540, 0; }
+int cuKernelGetFunction(void **function) { return getenv("REFUSE_FUNCTION") ? (unsetenv("REFUSE_FUNCTION"), 2) : (*function = (void *)0x540, 0); }
 int cuDeviceGetCount(int *count) { return *count = 1, 0; }
 int cuDeviceGetAttribute(int *value, int attribute) { return *value = attribute == 75 ? 9 : 0, 0; }
 int cuModuleGetFunction(void **function) { return create(function); }
@@ -87,10 +87,13 @@ int cuCtxGetCurrent(void **current) { return *current = context, 0; }
 int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) { return device < 0 ? 101 : (*flags = device, *active = 100 * device - 1, 0); }
 int cuDevicePrimaryCtxRetain(void **primary, int device) { return *primary = (void *)(device ? 0x700L : 0x780L), 0; }
 
-int cuLaunchKernel(void *function, unsigned blocks) { return !blocks; }
+/* The event that follows a grid of 99 blocks is never reached. */
+static uintptr_t is_stuck, unreached = -1;
+int cuLaunchKernel(void *function, unsigned blocks) { return is_stuck |= blocks == 99, !blocks; }
+int cuEventRecord(uintptr_t event) { return is_stuck ? unreached = event : 0, 0; }
 
 #define ACCEPT(name) int name(void) { return 0; }
-ACCEPT(cuEventRecord) ACCEPT(cuLaunchKernelEx) ACCEPT(cuMemcpy2D_v2) ACCEPT(cuMemAdvise_v2)
+ACCEPT(cuLaunchKernelEx) ACCEPT(cuMemcpy2D_v2) ACCEPT(cuMemAdvise_v2)
 ACCEPT(cuGraphLaunch) ACCEPT(cuGraphChildGraphNodeGetGraph) ACCEPT(cuModuleUnload) ACCEPT(cuLaunchCooperativeKernel) ACCEPT(cuMemSetAccess) ACCEPT(cuStreamBatchMemOp_v2) ACCEPT(cuTexRefSetMipmapLevelClamp)
 ACCEPT(cuLibraryUnload) ACCEPT(cuMemFreeAsync) ACCEPT(cuMemFreeHost) ACCEPT(cuMemAddressFree) ACCEPT(cuMemMap) ACCEPT(cuMemUnmap) ACCEPT(cuMemRelease) ACCEPT(cuArrayDestroy)
 ACCEPT(cuMemcpyDtoD_v2) ACCEPT(cuCtxDestroy_v2) ACCEPT(cuDevicePrimaryCtxReset_v2) ACCEPT(cuStreamDestroy_v2) ACCEPT(cuStreamSynchronize)
@@ -112,7 +115,8 @@ int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t
 
 /* Enough for --time and --check fault: all work is over at once. */
 #ifdef WITH_TIMES
-ACCEPT(cuEventQuery) ACCEPT(cuMemHostRegister_v2)
+ACCEPT(cuMemHostRegister_v2)
+int cuEventQuery(uintptr_t event) { return event == unreached ? 600 : 0; }
 int cuEventElapsedTime(float *ms) { return *ms = 0, 0; }
 int cuMemHostGetDevicePointer_v2(void **address, void *host) { return *address = host, 0; }
 int cuStreamWriteValue32_v2(void *stream, uint32_t *address, uint32_t value) { return *address = value, 0; }

@@ -97,6 +97,17 @@ fn work_that_nothing_waited_for_is_timed_at_exit() {
 }
 
 #[test]
+fn finished_cuda_work_is_timed_at_a_poll_and_at_the_end() {
+    let sandbox = Sandbox::default();
+    sandbox.library("programs/fake_cuda.c", "libcuda.so.1", "-DWITH_TIMES");
+    sandbox.compile("programs/cuda_times.c", "app", "-l:libcuda.so.1");
+    for ending in ["exit", "destroy", "poll"] {
+        sandbox.gputrace(&format!("run --record {ending} --time -- ./app {ending}")).ok();
+        assert_eq!(sandbox.report(ending)["kernels"][0]["device"]["count"], 100, "{ending}");
+    }
+}
+
+#[test]
 fn a_stuck_command_holds_back_neither_other_times_nor_its_context() {
     let sandbox = timed();
     sandbox.gputrace("run --record rec --time -- ./app stuck").ok();

@@ -17,7 +17,7 @@ impl Call {
     #[inline(never)]
     pub(super) fn prepare(&mut self, thread: &mut Thread) {
         let (plan, capture, process) = (self.plan(), &self.capture, thread.process);
-        if let Some(code) = plan.faults.inject() {
+        if let Some(code) = plan.faults.inject(&process.matched) {
             self.detour = Some(Box::new(Detour { answer: Some(code), is_injected: true, ..Detour::default() }));
             return;
         }
@@ -126,8 +126,11 @@ impl Call {
                 (cursor.anchor.time_ns(cursor.ticks.since(duration)), cursor.anchor.duration_ns(duration));
             thread.await_timing(&self.capture, timing, work.task, called_ns, duration_ns);
         }
-        if work.is_some_and(|work| work.block == Block::Waits) && thread.settings().time {
-            thread.read_times(&self.capture);
+        if thread.settings().time && outcome.code == 0 {
+            let has_waited = work.is_some_and(|work| work.block == Block::Waits);
+            if has_waited || plan.work.as_ref().is_some_and(|work| work.shows_progress()) {
+                thread.read_times(&self.capture, !has_waited);
+            }
         }
         if plan.hook.is_some() {
             *result = self.hook_after(thread, duration, *result);

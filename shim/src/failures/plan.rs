@@ -17,8 +17,8 @@ const CU_MEM_HANDLE_TYPE_FABRIC: u64 = 8;
 struct Injection {
     code: i32,
     nth: RangeInclusive<u64>,
-    /// Shared by all the functions that the pattern picks.
-    calls: &'static AtomicU64,
+    /// Its place among `--fail`'s.
+    pattern: usize,
 }
 
 #[derive(Default)]
@@ -32,16 +32,10 @@ pub struct Faults {
 }
 
 impl Faults {
-    /// `counters` has one for each of `--fail`'s patterns.
-    pub fn new(
-        function: &Function,
-        names: &FunctionNames,
-        settings: &Settings,
-        counters: &'static [AtomicU64],
-    ) -> Faults {
-        let injections = settings.fail.iter().zip(counters).filter_map(|(pattern, calls)| {
+    pub fn new(function: &Function, names: &FunctionNames, settings: &Settings) -> Faults {
+        let injections = settings.fail.iter().enumerate().filter_map(|(at, pattern)| {
             let code = pattern.code_for(names)?.filter(|_| function.status != Status::Infallible)?;
-            Some(Injection { code, nth: pattern.nth.clone(), calls })
+            Some(Injection { code, nth: pattern.nth.clone(), pattern: at })
         });
         let made = function.role.as_ref().filter(|role| matches!(role.verb, Verb::Makes(_))).map(|role| role.kind);
         let mut outputs =
@@ -69,8 +63,9 @@ impl Faults {
     }
 
     /// Counts a call, and gives the code that it is to fail with.
-    pub fn inject(&self) -> Option<i32> {
-        let due = self.injections.iter().filter(|one| one.nth.contains(&(one.calls.fetch_add(1, Relaxed) + 1)));
+    pub fn inject(&self, matched: &[AtomicU64]) -> Option<i32> {
+        let due =
+            self.injections.iter().filter(|one| one.nth.contains(&(matched[one.pattern].fetch_add(1, Relaxed) + 1)));
         due.fold(None, |first, one| first.or(Some(one.code)))
     }
 }
@@ -78,7 +73,7 @@ impl Faults {
 impl Thread {
     /// At exit, so that an error that never came does not pass for one that was handled.
     pub fn report_uninjected(&mut self) {
-        for (pattern, matched) in self.settings().fail.iter().zip(self.tracer.matched) {
+        for (pattern, matched) in self.settings().fail.iter().zip(&self.process.matched) {
             let count = matched.load(Relaxed);
             if count < *pattern.nth.start() {
                 self.notice(format!("--fail {} has made no call fail in this process; {count} matched", pattern.text));

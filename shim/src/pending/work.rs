@@ -54,6 +54,11 @@ impl Work {
         self.act == Act::Launch
     }
 
+    /// It is a wait or a poll, whose success says that work has finished.
+    pub fn shows_progress(&self) -> bool {
+        !matches!(self.act, Act::Launch | Act::Enqueue)
+    }
+
     pub fn new(function: &'static Function, names: &FunctionNames, api: &Api) -> Option<Work> {
         let param = |wanted: &[&str]| function.params.iter().find(|param| wanted.contains(&&param.name[..]));
         let (name, is_cuda) = (family(&function.name), function.library == Library::Cuda);

@@ -55,14 +55,16 @@ impl Thread {
         self.record(timing, 1, capture.code == 0)
     }
 
-    /// It makes few queries. A task that has failed counts too.
-    pub(super) fn count_finished(&mut self, timer: &Timer, tasks: &VecDeque<Marked>) -> usize {
+    /// Unless it `is_exact`, it saves queries and may count only half. A task that has failed counts too.
+    pub(super) fn count_finished(&mut self, timer: &Timer, tasks: &VecDeque<Marked>, is_exact: bool) -> usize {
         let query = function!(self.remembered(timer.driver), "cuEventQuery", (event: u64));
-        let is_over =
-            |count: &usize| query.is_none_or(|query| query(tasks[count - 1].events[1]) != CUDA_ERROR_NOT_READY);
+        let is_over = |task: &Marked| query.is_none_or(|query| query(task.events[1]) != CUDA_ERROR_NOT_READY);
+        if is_exact {
+            return tasks.partition_point(is_over);
+        }
         std::iter::successors(Some(tasks.len()), |count| Some(count / 2))
             .take_while(|&count| count > 0)
-            .find(is_over)
+            .find(|count| is_over(&tasks[count - 1]))
             .unwrap_or(0)
     }
 
@@ -127,7 +129,7 @@ impl Thread {
         };
         let ending = Vec::from_iter(process.timers.all.lock().extract_if(|&owner, timer| is_ending(owner, timer)));
         for (_, timer) in ending {
-            self.read_timer(&timer, false);
+            self.read_timer(&timer, true);
             let mut events = std::mem::take(&mut *timer.spare.lock());
             if let Ok(mut reader) = timer.reader.try_lock() {
                 let Reader { streams, base, .. } = std::mem::take(&mut *reader);

@@ -16,7 +16,7 @@ use gputrace_trace::record::Note;
 use gputrace_trace::record::work::{Span, Stream, Task};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 /// With so many unfinished, further tasks are not timed.
@@ -25,7 +25,7 @@ const MOST_UNFINISHED: usize = 1 << 16;
 const BATCH: usize = 32;
 /// Each look at a GPU that is at work costs the launching thread over 100 µs.
 const CUDA_BATCH: usize = 2048;
-const BATCH_NS: u64 = 100_000_000;
+const BATCH_NS: u64 = 20_000_000;
 
 /// One process's part.
 #[derive(Default)]
@@ -34,6 +34,8 @@ pub struct Timers {
     all: Shared<FxHashMap<u64, Arc<Timer>>>,
     /// The program's own OpenCL events of which gputrace has a reference.
     pub held: Shared<FxHashSet<u64>>,
+    /// Counts those of OpenCL's queues and contexts.
+    releases: AtomicUsize,
     is_watching_exit: AtomicBool,
 }
 
@@ -44,6 +46,8 @@ pub struct Timer {
     queue: Option<(&'static Slot, u64)>,
     device: &'static str,
     unfinished: AtomicUsize,
+    /// Until then polls do not read it, as the device was found at work.
+    next_poll_ns: AtomicU64,
     new: Shared<Vec<Marked>>,
     /// CUDA's events, to be used again.
     spare: Shared<Vec<u64>>,
@@ -107,12 +111,21 @@ impl Thread {
             if !timers.is_watching_exit.swap(true, Relaxed) {
                 exit::before_drivers_end(read_at_exit);
             }
-            let (unfinished, new, spare, reader) = Default::default();
+            let (unfinished, next_poll_ns, new, spare, reader) = Default::default();
             let context = Some(slot).filter(|_| capture.plan.function.library == Library::Cuda);
             let device = slot.device().map_or("the device", |device| &process.device(device).0.label);
             let queue = context.is_none().then(|| (slot, slot.number()));
-            let timer =
-                Timer { driver: Driver(capture.target), context, queue, device, unfinished, new, spare, reader };
+            let timer = Timer {
+                driver: Driver(capture.target),
+                context,
+                queue,
+                device,
+                unfinished,
+                next_poll_ns,
+                new,
+                spare,
+                reader,
+            };
             timers.all.lock().entry(owner).or_insert(Arc::new(timer)).clone()
         });
         if timer.unfinished.load(Relaxed) >= MOST_UNFINISHED {
@@ -168,18 +181,20 @@ impl Thread {
     }
 
     /// Logs what has finished in the call's context or queue, or else in every queue.
-    pub fn read_times(&mut self, capture: &Capture) {
-        let (tracer, all) = (self.tracer, &self.process.timers.all);
+    pub fn read_times(&mut self, capture: &Capture, is_poll: bool) {
+        let all = &self.process.timers.all;
         let timers = match (capture.plan.function.library, capture.arg("command_queue")) {
             (Library::Cuda, _) => Vec::from_iter(
                 self.current_context(Driver(capture.target)).and_then(|context| all.get(&context.object().raw)),
             ),
             (_, 0) => all.lock().values().filter(|timer| timer.context.is_none()).cloned().collect(),
-            (_, queue) => {
-                Vec::from_iter(tracer.handles.find(tracer.kinds.queue, queue).and_then(|name| all.get(&name.pack())))
-            }
+            _ => Vec::from_iter(self.queue_key(capture).and_then(|key| all.get(&key))),
         };
-        timers.iter().for_each(|timer| self.read_timer(timer, false));
+        let now_ns = self.now_ns();
+        for timer in timers.iter().filter(|timer| !is_poll || now_ns >= timer.next_poll_ns.load(Relaxed)) {
+            self.read_timer(timer, false);
+            timer.next_poll_ns.store(if timer.unfinished.load(Relaxed) == 0 { 0 } else { now_ns + BATCH_NS }, Relaxed);
+        }
     }
 
     /// Before a call that may end a context or a queue, and with it the events.
@@ -203,7 +218,7 @@ impl Thread {
         }
         self.beside_captures_of(is_cuda.then_some(timer.driver), |thread| {
             for Line { tasks, end } in streams.values_mut() {
-                for _ in 0..if is_cuda { thread.count_finished(timer, tasks) } else { tasks.len() } {
+                for _ in 0..if is_cuda { thread.count_finished(timer, tasks, is_last) } else { tasks.len() } {
                     let reading = match is_cuda {
                         true => thread.read_cuda(timer, &mut reader, &mut tasks[0], end),
                         false => thread.read_opencl(timer, &mut reader.clock, &tasks[0], is_last),

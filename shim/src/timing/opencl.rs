@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 const CL_PROFILING_COMMAND_QUEUED: u32 = 0x1280;
 const CL_PROFILING_COMMAND_START: u32 = 0x1282;
 const CL_PROFILING_COMMAND_END: u32 = 0x1283;
+const FEW_QUEUES: usize = 16;
 
 impl Thread {
     pub(super) fn ask_for_event(
@@ -62,7 +63,7 @@ impl Thread {
 
     /// Its events must not keep a context alive that the program has let go of, along with the queue.
     pub(super) fn end_opencl_times(&mut self, capture: &Capture) {
-        self.read_times(capture);
+        self.read_times(capture, false);
         let is_released = |slot: &Slot| slot.life().is_tracked() && slot.life().references() == 0;
         let is_over = |timer: &Timer| {
             timer.queue.is_some_and(|(queue, number)| {
@@ -71,8 +72,22 @@ impl Thread {
                     || (is_released(queue) && (is_idle || queue.object().parent.is_none_or(is_released)))
             })
         };
-        let over = Vec::from_iter(self.process.timers.all.lock().extract_if(|_, timer| is_over(timer)));
+        let timers = &self.process.timers;
+        let mut all = timers.all.lock();
+        // Among many queues, most releases look only at their own.
+        let is_turn_of_all = timers.releases.fetch_add(1, Relaxed).is_multiple_of(1 + all.len() / FEW_QUEUES);
+        let over = match self.queue_key(capture).filter(|_| !is_turn_of_all) {
+            Some(key) if all.get(&key).is_some_and(|timer| is_over(timer)) => Vec::from_iter(all.remove_entry(&key)),
+            Some(_) => Vec::new(),
+            None => Vec::from_iter(all.extract_if(|_, timer| is_over(timer))),
+        };
+        drop(all);
         over.iter().for_each(|(_, timer)| self.read_timer(timer, true));
+    }
+
+    /// That of the call's queue in [`super::Timers::all`].
+    pub(super) fn queue_key(&self, capture: &Capture) -> Option<u64> {
+        self.tracer.handles.find(self.tracer.kinds.queue, capture.arg("command_queue")).map(|name| name.pack())
     }
 
     fn profiled(&mut self, timer: &Timer, clock: &mut DeviceClock, marked: &Marked) -> Option<(u64, u64)> {

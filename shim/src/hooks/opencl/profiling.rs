@@ -49,7 +49,7 @@ pub fn queue_info(call: &mut Hooked) -> Option<Sequel> {
     let (queue, key) = (call.arg("command_queue"), call.arg("param_name") as u32);
     call.thread.tracer.handles.live_slot(call.thread.tracer.kinds.queue, queue)?;
     // Their events count as references.
-    call.thread.read_times(&call.call.capture);
+    call.thread.read_times(&call.call.capture, false);
     let (given, name) = (call.state().profiled_queues.get(&queue)?, "clGetCommandQueueInfo");
     let answer = match key {
         CL_QUEUE_PROPERTIES => {
@@ -94,6 +94,6 @@ pub fn event_info(call: &mut Hooked) -> Option<Sequel> {
 }
 
 pub fn context_info(call: &mut Hooked) -> Option<Sequel> {
-    call.thread.read_times(&call.call.capture);
+    call.thread.read_times(&call.call.capture, false);
     None
 }
