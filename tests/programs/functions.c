@@ -10,6 +10,8 @@ int main(void) {
         CUfunction function;
         OK(cuLibraryLoadFromFile(&library, "/dev/null", NULL, NULL, 0, NULL, NULL, 0) || cuLibraryGetKernel(&kernel, library, names[i]));
         for (int j = 0; j < 3; j++) OK(cuKernelGetFunction(&function, kernel) || cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+        if (i) setenv("REFUSE_FUNCTION", "once", 1);
+        while (cuKernelGetFunction(&function, kernel)) {}
         if (i) cuLaunchKernel(function, 0, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL);
         OK(cuLibraryUnload(library));
     }

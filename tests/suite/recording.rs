@@ -168,7 +168,7 @@ fn the_short_ways_record_and_report_what_the_long_one_does() {
 #[test]
 fn a_function_that_is_asked_for_again_is_not_taken_for_an_unloaded_one() {
     let errors = assert_short_ways_match_the_long_one("functions");
-    assert!(errors.contains("`second`: the grid is 0"), "{errors}");
+    assert!(errors.contains("`second`: the grid is 0") && errors.contains("a retry"), "{errors}");
 }
 
 #[test]

@@ -4,6 +4,7 @@
 use super::{Call, dispatch};
 use crate::arch::{self, Frame};
 use crate::capture::{self, Arguments, Capture, Leading, Outputs, Stage};
+use crate::kernels::given_function;
 use crate::pending::Flight;
 use crate::route::Route;
 use crate::sink::Mark;
@@ -46,6 +47,8 @@ struct Begun {
     start: Ticks,
     leading: Leading,
     launch: Option<(Flight, KernelId)>,
+    /// What `cuKernelGetFunction` should give.
+    function: Option<u64>,
 }
 
 /// # Safety
@@ -79,7 +82,7 @@ pub unsafe extern "C-unwind" fn quick<const RECORDS: bool, const SUMS: bool, con
     drop(entered);
     let has_ended = result as i32 == 0
         && (RECORDS || LAUNCHES || capture.gave_known_handles(begun.tracer))
-        && (LAUNCHES || !plan.gets_function || has_function(&capture))
+        && (begun.function.is_none() || begun.function == given_function(&capture))
         && if RECORDS || SUMS || LAUNCHES {
             let now = if RECORDS || SUMS { arch::ticks() } else { begun.start };
             local
@@ -94,7 +97,7 @@ pub unsafe extern "C-unwind" fn quick<const RECORDS: bool, const SUMS: bool, con
             true
         };
     if !has_ended {
-        let Begun { mark, start, leading, launch, tracer } = begun;
+        let Begun { mark, start, leading, launch, tracer, .. } = begun;
         let (leading, filled) = (RECORDS.then_some(leading), is_lent.then(|| capture.filled.get()));
         return finish_slowly(
             route,
@@ -106,11 +109,6 @@ pub unsafe extern "C-unwind" fn quick<const RECORDS: bool, const SUMS: bool, con
     }
     plan.setter.as_ref().filter(|_| !LAUNCHES).map(|setter| capture::keep_argument(begun.tracer, &capture, setter));
     result
-}
-
-#[inline(always)]
-fn has_function(capture: &Capture) -> bool {
-    thread::local().with_ready_thread(false, |thread| thread.has_function(capture).then_some(())).is_some()
 }
 
 #[inline(always)]
@@ -126,10 +124,11 @@ fn begin<const RECORDS: bool, const SUMS: bool, const LAUNCHES: bool>(
         thread.recent.is_settled().then_some(())?;
         thread.count_work(true);
     }
+    let function = if !LAUNCHES && plan.gets_function { Some(thread.expected_function(capture)?) } else { None };
     let mut slot = thread.lane.slot(0)?;
     let (len, leading) = if RECORDS { capture.entry(tracer, slot.values()) } else { Default::default() };
     let start = if RECORDS || SUMS { arch::ticks() } else { Ticks(1) };
-    Some(Begun { tracer, mark: slot.publish(plan.id, len, start), start, leading, launch })
+    Some(Begun { tracer, mark: slot.publish(plan.id, len, start), start, leading, launch, function })
 }
 
 #[inline(always)]

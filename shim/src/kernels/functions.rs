@@ -6,8 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 const RECENT: usize = 16;
 
-/// A kernel, its function, and how often origins had changed by then.
-type Answer = [u64; 3];
+#[derive(Clone, Copy, Default)]
+struct Answer {
+    /// The kernel, and how often origins had changed by then.
+    question: [u64; 2],
+    function: u64,
+}
 
 /// A thread's latest answers from `cuKernelGetFunction`.
 #[derive(Default)]
@@ -16,21 +20,28 @@ pub struct Functions {
     next: usize,
 }
 
+/// What such a call has given, which must have succeeded.
+#[inline(always)]
+pub fn given_function(capture: &Capture) -> Option<u64> {
+    capture.memory(Stage::Succeeded).word(capture.arguments.word(0))
+}
+
 impl Thread {
     #[inline(always)]
-    fn answer(&self, capture: &Capture) -> Option<Answer> {
-        let function = capture.memory(Stage::Succeeded).word(capture.arguments.word(0))?;
-        Some([capture.arguments.word(8), function, self.process.kernels.changes.load(Relaxed)])
+    fn question(&self, capture: &Capture) -> [u64; 2] {
+        [capture.arguments.word(8), self.process.kernels.changes.load(Relaxed)]
     }
 
-    /// These two are for such a call that has succeeded.
+    /// Nothing if the call could be a retry.
     #[inline(always)]
-    pub fn has_function(&self, capture: &Capture) -> bool {
-        self.answer(capture).is_some_and(|answer| self.functions.answers.contains(&answer))
+    pub fn expected_function(&self, capture: &Capture) -> Option<u64> {
+        let question = Some(self.question(capture)).filter(|_| self.recent.is_settled())?;
+        self.functions.answers.iter().find(|answer| answer.question == question).map(|answer| answer.function)
     }
 
     pub fn keep_function(&mut self, capture: &Capture) -> Option<()> {
-        self.functions.answers[self.functions.next] = self.answer(capture)?;
+        let answer = Answer { question: self.question(capture), function: given_function(capture)? };
+        self.functions.answers[self.functions.next] = answer;
         self.functions.next = (self.functions.next + 1) % RECENT;
         Some(())
     }

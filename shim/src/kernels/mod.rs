@@ -6,7 +6,7 @@ mod functions;
 mod signatures;
 mod values;
 
-pub use functions::Functions;
+pub use functions::{Functions, given_function};
 pub use signatures::Signatures;
 pub use values::{Set, Values};
 
