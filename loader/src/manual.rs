@@ -5,7 +5,7 @@ use anyhow::Result;
 use clap::{Arg, Command};
 use clap_complete::Shell;
 use clap_mangen::Man;
-use gputrace_trace::options::OPTIONS;
+use gputrace_trace::options::{OPTIONS, Opt};
 use std::io::{Write, stdout};
 
 /// Less its hidden commands.
@@ -25,8 +25,12 @@ fn usage(command: &Command) -> String {
 }
 
 pub fn completions(shell: Shell) -> Result<()> {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut public(), "gputrace", &mut script);
+    let with_words = |arg: Arg| match OPTIONS.iter().find(|option| arg.get_id() == option.flag).and_then(Opt::words) {
+        Some(words) => arg.value_parser(words),
+        None => arg,
+    };
+    let (mut top, mut script) = (public().mut_subcommands(|command| command.mut_args(with_words)), Vec::new());
+    clap_complete::generate(shell, &mut top, "gputrace", &mut script);
     Ok(stdout().write_all(&script)?)
 }
 

@@ -52,8 +52,11 @@ fn the_tarball_with_its_manual_and_completions() {
     assert!(["--record", "GPU_TRACE_RECORD", "gputrace replay"].iter().all(|word| manual.stdout.contains(word)));
     assert_eq!(manual.stderr, "");
     let complete = "zsh -n local/share/zsh/*/_gputrace; . local/share/bash-completion/*/gputrace
-        COMP_WORDS=(gputrace run --rec) COMP_CWORD=2; _gputrace gputrace --rec run; echo $COMPREPLY";
-    assert_eq!(shell(&sandbox, complete).ok().stdout, "--record\n");
+        COMP_WORDS=(gputrace run --rec) COMP_CWORD=2; _gputrace gputrace --rec run; echo $COMPREPLY
+        for words in 'run -t err' 'run --check n' 'run --on-error tr' 'show --format j'; do
+            set -- $words; COMP_WORDS=(gputrace $words) COMP_CWORD=3; _gputrace gputrace $3 $2; echo $COMPREPLY
+        done";
+    assert_eq!(shell(&sandbox, complete).ok().stdout, "--record\nerrors\nnan\ntrap\njson\n");
 }
 
 #[test]

@@ -16,9 +16,11 @@ pub enum OnError {
 }
 
 impl OnError {
+    pub(super) const NAMES: [(&str, OnError); 4] =
+        [("continue", Self::Continue), ("exit", Self::Exit), ("abort", Self::Abort), ("trap", Self::Trap)];
+
     pub(super) fn parse(word: &str) -> Result<OnError, String> {
-        use OnError::*;
-        keyword(word, "action", &[("continue", Continue), ("exit", Exit), ("abort", Abort), ("trap", Trap)])
+        keyword(word, "action", &OnError::NAMES)
     }
 }
 
@@ -30,10 +32,10 @@ pub struct Checks {
 }
 
 impl Checks {
+    pub(super) const NAMES: [(&str, &str); 3] = [("fault", "fault"), ("sync", "sync"), ("nan", "nan")];
+
     pub(super) fn parse(list: &str) -> Result<Checks, String> {
-        let words = items(list)?
-            .into_iter()
-            .map(|item| keyword(item, "check", &[("fault", "fault"), ("sync", "sync"), ("nan", "nan")]));
+        let words = items(list)?.into_iter().map(|item| keyword(item, "check", &Checks::NAMES));
         let words = words.collect::<Result<Vec<_>, _>>()?;
         Ok(Checks { fault: words.contains(&"fault"), sync: words.contains(&"sync"), nan: words.contains(&"nan") })
     }

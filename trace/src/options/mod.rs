@@ -79,6 +79,17 @@ impl Opt {
     pub fn apply(&self, settings: &mut Settings, raw: &OsStr, cwd: &Path) -> Result<(), String> {
         (self.apply)(settings, &Value { raw, cwd })
     }
+
+    /// The words that its value is made of, if they are a fixed few.
+    pub fn words(&self) -> Option<Vec<&'static str>> {
+        Some(match self.flag {
+            "trace" => Topics::NAMES.map(|name| name.0).into(),
+            "format" => Format::NAMES.map(|name| name.0).into(),
+            "on-error" => OnError::NAMES.map(|name| name.0).into(),
+            "check" => Checks::NAMES.map(|name| name.0).into(),
+            _ => return None,
+        })
+    }
 }
 
 impl Settings {

@@ -14,8 +14,10 @@ pub enum Format {
 }
 
 impl Format {
+    pub(super) const NAMES: [(&str, Format); 2] = [("text", Format::Text), ("json", Format::Json)];
+
     pub(super) fn parse(word: &str) -> Result<Format, String> {
-        keyword(word, "format", &[("text", Format::Text), ("json", Format::Json)])
+        keyword(word, "format", &Format::NAMES)
     }
 }
 

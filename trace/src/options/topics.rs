@@ -17,7 +17,7 @@ pub struct Topics(u8);
 
 impl From<Topic> for Topics {
     fn from(topic: Topic) -> Topics {
-        Topics(1 << topic as u8)
+        Topics::of(topic)
     }
 }
 
@@ -25,18 +25,25 @@ impl Topics {
     pub const NONE: Topics = Topics(0);
     pub const ALL: Topics = Topics(u8::MAX);
 
+    pub(super) const NAMES: [(&str, Topics); 8] = [
+        ("calls", Topics::of(Topic::Calls)),
+        ("errors", Topics::of(Topic::Errors)),
+        ("build", Topics::of(Topic::Build)),
+        ("source", Topics::of(Topic::Source)),
+        ("mem", Topics::of(Topic::Mem)),
+        ("summary", Topics::of(Topic::Summary)),
+        ("all", Topics::ALL),
+        ("none", Topics::NONE),
+    ];
+
+    const fn of(topic: Topic) -> Topics {
+        Topics(1 << topic as u8)
+    }
+
     pub(super) fn parse(list: &str) -> Result<Topics, String> {
-        let names = [
-            ("calls", Topic::Calls.into()),
-            ("errors", Topic::Errors.into()),
-            ("build", Topic::Build.into()),
-            ("source", Topic::Source.into()),
-            ("mem", Topic::Mem.into()),
-            ("summary", Topic::Summary.into()),
-            ("all", Topics::ALL),
-            ("none", Topics::NONE),
-        ];
-        items(list)?.into_iter().try_fold(Topics::NONE, |all, item| Ok(all.with(keyword(item, "topic", &names)?)))
+        items(list)?
+            .into_iter()
+            .try_fold(Topics::NONE, |all, item| Ok(all.with(keyword(item, "topic", &Topics::NAMES)?)))
     }
 
     pub fn with(self, more: impl Into<Topics>) -> Topics {
