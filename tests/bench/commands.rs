@@ -68,7 +68,15 @@ pub fn floors(sandbox: &Sandbox) {
 pub fn record_and_show(sandbox: &Sandbox) {
     let app = "./app argument 1 10000000";
     let own = format!("\"$GPUTRACE\" run --record out/rec -- {app} && \"$GPUTRACE\" show out/rec >out/log");
-    let ways = [("--record, then show", own), ("cliloader -c -f", format!("cliloader -c -f --dump-dir out {app}"))];
+    let bytes = sandbox.shell(&format!("mkdir -p out && {own} && stat -c %s out/log")).ok().stdout;
+    let ways = [
+        ("--record, then show", own),
+        ("cliloader -c -f", format!("cliloader -c -f --dump-dir out {app}")),
+        (
+            "only writing as many bytes",
+            format!("dd if=/dev/zero of=out/log bs=256K count={} iflag=count_bytes", bytes.lines().last().unwrap()),
+        ),
+    ];
     let time = |script: &str| {
         sandbox.shell("rm -rf out && mkdir out && sync -f out").ok();
         let start = Instant::now();
