@@ -2,7 +2,7 @@
 
 use crate::cli;
 use anyhow::Result;
-use clap::{Arg, Command};
+use clap::{Arg, Command, ValueHint};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use gputrace_trace::options::{OPTIONS, Opt};
@@ -26,7 +26,7 @@ fn usage(command: &Command) -> String {
 
 pub fn completions(shell: Shell) -> Result<()> {
     let with_words = |arg: Arg| match OPTIONS.iter().find(|option| arg.get_id() == option.flag).and_then(Opt::words) {
-        Some(words) => arg.value_parser(words),
+        Some(words) => arg.value_parser(words).value_hint(ValueHint::Unknown),
         None => arg,
     };
     let (mut top, mut script) = (public().mut_subcommands(|command| command.mut_args(with_words)), Vec::new());
