@@ -49,7 +49,7 @@ need_opencl() {
 
 need_python() {
     need_packages ca-certificates python3-venv
-    once python make_venv pyopencl==2026.1.5 mako opencv-python-headless==4.13.0.92 py-rattler ruff mypy wheel
+    once python make_venv pyopencl==2026.1.5 mako opencv-python-headless==5.1.0.95 py-rattler ruff mypy wheel
 }
 
 # The vendors' headers and libraries, which may not be committed.

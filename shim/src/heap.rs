@@ -29,7 +29,7 @@ impl Heap {
     fn take_reserve(&self, layout: Layout) -> *mut u8 {
         let size = layout.size().saturating_add(layout.align());
         let take = |used: usize| used.checked_add(size).filter(|&end| end <= RESERVE);
-        let Ok(start) = self.used.fetch_update(Relaxed, Relaxed, take) else { return std::ptr::null_mut() };
+        let Ok(start) = self.used.try_update(Relaxed, Relaxed, take) else { return std::ptr::null_mut() };
         guard::turn_off(format_args!("tracing is off, as the process is out of memory; the program goes on"));
         let block = self.reserve.get().cast::<u8>().wrapping_add(start);
         block.wrapping_add(block.align_offset(layout.align()))

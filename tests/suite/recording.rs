@@ -70,7 +70,7 @@ fn a_kill_inside_a_call_leaves_that_call_marked() {
         Some(libc::SIGKILL)
     );
     let log = shown(&sandbox);
-    assert!(matches!(&numbers(&log)[..], [all] if all.len() == 30000 && counts_up(all)));
+    std::assert_matches!(&numbers(&log)[..], [all] if all.len() == 30000 && counts_up(all));
     let last = log.0.last().unwrap();
     assert!(
         last["function"] == "cuLaunchHostFunc"

@@ -88,7 +88,7 @@ impl Problems {
                     &mut Default::default(),
                     &mut lines,
                 );
-                String::from_utf8_lossy(&lines).into_owned()
+                String::from_utf8_lossy_owned(lines)
             });
             let Ok(fields) = serde_json::from_str::<Map<String, Value>>(&json) else { continue };
             let word = |name| fields.get(name).and_then(Value::as_str);

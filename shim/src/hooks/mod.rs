@@ -151,16 +151,23 @@ pub struct State {
 /// Drops what is kept of an object that has ended.
 pub fn forget(process: &Process, name: Handle, raw: u64) {
     let (tracer, state) = (process.tracer, &process.hooks);
-    // Asked under each lock, as the driver may have given its handle to another thread by now.
     let is_gone = || tracer.handles.find_alive(name.kind, raw).is_none();
     match &gputrace_trace::table::dictionary().kinds[usize::from(name.kind)][..] {
-        "program" => drop(Some(state.programs.lock()).filter(|_| is_gone()).map(|mut all| all.remove(&raw))),
-        "cmdbuf" => drop(Some(state.command_buffers.lock()).filter(|_| is_gone()).map(|mut all| all.remove(&raw))),
+        "program" => remove_if(&state.programs, raw, is_gone),
+        "cmdbuf" => remove_if(&state.command_buffers, raw, is_gone),
         "module" if is_gone() => {
             process.forget_kernels_of(raw);
-            Some(state.modules.lock()).filter(|_| is_gone()).map(|mut all| all.remove(&raw));
+            remove_if(&state.modules, raw, is_gone);
         }
         _ => {}
+    }
+}
+
+/// Asks under the lock, as the driver may have given the handle to another thread by now.
+fn remove_if<T>(kept: &Shared<HashMap<u64, T>>, raw: u64, is_gone: impl Fn() -> bool) {
+    let mut all = kept.lock();
+    if is_gone() {
+        all.remove(&raw);
     }
 }
 

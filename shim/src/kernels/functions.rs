@@ -35,7 +35,7 @@ impl Thread {
     /// Nothing if the call could be a retry.
     #[inline(always)]
     pub fn expected_function(&self, capture: &Capture) -> Option<u64> {
-        let question = Some(self.question(capture)).filter(|_| self.recent.is_settled())?;
+        let question = self.recent.is_settled().then_some(self.question(capture))?;
         self.functions.answers.iter().find(|answer| answer.question == question).map(|answer| answer.function)
     }
 

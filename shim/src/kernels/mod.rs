@@ -118,7 +118,7 @@ impl Capture {
         let slot = handles.live_slot(kind, raw)?;
         let is_valid = self.code == 0 || KERNEL_WAS_FOUND.contains(&self.code);
         let id = cuda::describe(process, Driver(self.target), raw, is_valid)?;
-        slot.set_kernel(Some(id).filter(|_| is_valid));
+        slot.set_kernel(is_valid.then_some(id));
         Some(id)
     }
 }

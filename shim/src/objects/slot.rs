@@ -212,7 +212,7 @@ impl Slot {
 
     /// Gives the life that it had, if that `may` be replaced.
     pub(super) fn claim(&self, may: impl Fn(Life) -> bool) -> Option<Life> {
-        self.life.fetch_update(AcqRel, Acquire, |life| may(Life(life)).then_some(CLAIMED)).ok().map(Life)
+        self.life.try_update(AcqRel, Acquire, |life| may(Life(life)).then_some(CLAIMED)).ok().map(Life)
     }
 
     pub(super) fn publish(&self, life: Life) {
@@ -251,7 +251,7 @@ impl Slot {
 
     /// Gives the new life, unless `change` leaves it as it is.
     fn update(&self, change: impl Fn(Life) -> Option<Life>) -> Option<Life> {
-        let new = change(Life(self.life.fetch_update(AcqRel, Acquire, |life| Some(change(Life(life))?.0)).ok()?))?;
+        let new = change(Life(self.life.try_update(AcqRel, Acquire, |life| Some(change(Life(life))?.0)).ok()?))?;
         // If another object has the slot by now, its time is the one to keep.
         if new.is_gone() && self.life().is_gone() {
             self.time.store(arch::ticks().0, Relaxed);

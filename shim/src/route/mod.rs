@@ -76,7 +76,7 @@ impl Routes {
 
     fn push(&self, route: Route) -> &'static Route {
         let route = Box::leak(Box::new(route));
-        let _ = self.0.fetch_update(Ordering::AcqRel, Ordering::Acquire, |first| {
+        let _ = self.0.try_update(Ordering::AcqRel, Ordering::Acquire, |first| {
             route.next = first;
             Some(route)
         });

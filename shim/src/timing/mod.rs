@@ -112,7 +112,7 @@ impl Thread {
                 exit::before_drivers_end(read_at_exit);
             }
             let (unfinished, next_poll_ns, new, spare, reader) = Default::default();
-            let context = Some(slot).filter(|_| capture.plan.function.library == Library::Cuda);
+            let context = (capture.plan.function.library == Library::Cuda).then_some(slot);
             let device = slot.device().map_or("the device", |device| &process.device(device).0.label);
             let queue = context.is_none().then(|| (slot, slot.number()));
             let timer = Timer {

@@ -28,7 +28,8 @@ fn table(header: &[u8], offset: usize, entry_size: usize, count: usize) -> Optio
 
 fn sections(bytes: &impl Bytes, header: &[u8]) -> Option<Vec<Section>> {
     header.number(58, 2).filter(|&size| size == SECTION_HEADER)?;
-    let headers = bytes.get(table(header, 40, 58, 60)?)?;
+    let stored = bytes.get(table(header, 40, 58, 60)?)?;
+    let (headers, _) = stored.as_chunks::<SECTION_HEADER>();
     let extent = |section: &[u8]| {
         let (start, size) = (section.number(24, 8)?.min(MAX_PART), section.number(32, 8)?.min(MAX_PART));
         // Shared memory and the like take no room in the file.
@@ -36,12 +37,12 @@ fn sections(bytes: &impl Bytes, header: &[u8]) -> Option<Vec<Section>> {
             || start + size <= header.number(40, 8)?;
         Some(if is_stored { start..start + size } else { 0..0 })
     };
-    let names = bytes.get(extent(headers.chunks_exact(SECTION_HEADER).nth(header.number(62, 2)?)?)?)?;
+    let names = bytes.get(extent(headers.get(header.number(62, 2)?)?)?)?;
     let section = |section: &[u8]| {
         let name = until_nul(names[..].get(section.number(0, 4)?..)?).into();
         Some(Section { name, extent: extent(section)? })
     };
-    headers.chunks_exact(SECTION_HEADER).map(section).collect()
+    headers.iter().map(|header| section(header)).collect()
 }
 
 pub fn inspect(bytes: &impl Bytes) -> Option<Image> {

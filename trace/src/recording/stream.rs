@@ -83,8 +83,8 @@ impl Stream {
             (head, buffered) = Default::default();
             (Fill::default(), Some(format!("{error:#}")))
         });
-        let slots = head.get(offset_of!(Head, slots)..).unwrap_or_default().chunks_exact(size_of::<Slot>());
-        let unfinished = slots.take(SLOTS).filter_map(|slot| {
+        let (slots, _) = head.get(offset_of!(Head, slots)..).unwrap_or_default().as_chunks::<{ size_of::<Slot>() }>();
+        let unfinished = slots.iter().take(SLOTS).filter_map(|slot| {
             let (start, ids) = (word(slot, offset_of!(Slot, start)), word(slot, offset_of!(Slot, function)));
             let values = slot[offset_of!(Slot, values)..].get(..usize::from((ids >> 16) as u16))?;
             (start != 0).then(|| (Ticks(start), ids as u16, values.to_vec(), StackId::new((ids >> 32) as u32)))

@@ -47,7 +47,7 @@ pub trait Store: Stacks {
 fn words(colour: bool, write: impl FnOnce(&mut Out<false>)) -> String {
     let mut bytes = Vec::new();
     write(&mut Out { bytes: &mut bytes, colour });
-    String::from_utf8_lossy(&bytes).into()
+    String::from_utf8_lossy_owned(bytes)
 }
 
 /// Someone else's text, such that it stays on its line and sends nothing to a terminal.
@@ -203,7 +203,7 @@ impl<'a> Log<'a> {
             out.put("  launched since the last good wait:\n");
             let _ = teller.launches(launches, out);
         }
-        String::from_utf8_lossy(&text).into()
+        String::from_utf8_lossy_owned(text)
     }
 
     pub fn prints_event(&self, event: &Event) -> bool {

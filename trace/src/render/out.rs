@@ -44,7 +44,7 @@ impl<const JSON: bool> Out<'_, JSON> {
 
     pub fn hex(&mut self, number: u64) {
         self.put("0x");
-        let digits = (67 - (number | 1).leading_zeros()) / 4;
+        let digits = (number | 1).bit_width().div_ceil(4);
         self.bytes.extend((0..digits).rev().map(|digit| HEX[(number >> (digit * 4)) as usize & 15]));
     }
 

@@ -244,7 +244,7 @@ impl<'a> Stack<'a> {
             && site.len() < count * count
             && let Some(frame) = frames.next()
         {
-            site.extend(Some(frame).filter(|_| site.last().is_none_or(|last| last.position() != frame.position())));
+            site.extend(site.last().is_none_or(|last| last.position() != frame.position()).then_some(frame));
         }
         site
     }
