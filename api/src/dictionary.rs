@@ -75,12 +75,13 @@ pub struct ConstantSet {
 impl ConstantSet {
     #[inline]
     pub fn name(&self, value: i64) -> Option<&str> {
-        // Most count up from their first or down from their last.
-        let (first, last) = (self.constants.first()?.0, self.constants.last()?.0);
+        // Most count up from their first. OpenCL's codes count down from zero, which is near their end.
         let guess = |at: i64| self.constants.get(at as usize).filter(|constant| constant.0 == value);
+        let from_first = guess(value.wrapping_sub(self.constants.first()?.0));
+        let zero = || self.constants.iter().rposition(|constant| constant.0 == 0);
+        let from_zero = || guess(value + (value <= 0).then(zero)?? as i64);
         let search = || self.constants.get(self.constants.binary_search_by_key(&value, |constant| constant.0).ok()?);
-        let from_last = || guess(value.wrapping_sub(last).wrapping_add(self.constants.len() as i64 - 1));
-        Some(&guess(value.wrapping_sub(first)).or_else(from_last).or_else(search)?.1)
+        Some(&from_first.or_else(from_zero).or_else(search)?.1)
     }
 }
 
