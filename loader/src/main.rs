@@ -5,6 +5,7 @@
 #![no_main]
 
 mod aftermath;
+mod batches;
 mod captures;
 mod child;
 mod cli;

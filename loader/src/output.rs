@@ -7,7 +7,6 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use tempfile::TempPath;
 
 /// A file that gputrace may replace has its mark in so many first bytes.
@@ -69,33 +68,5 @@ impl Write for Output {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-/// Writes one batch on another thread, while the next is made.
-pub struct Background {
-    full: SyncSender<Vec<u8>>,
-    written: Receiver<io::Result<Vec<u8>>>,
-}
-
-impl Background {
-    pub fn new(mut output: Output) -> Result<Background> {
-        let ((full, batches), (done, written)) = (sync_channel::<Vec<u8>>(1), sync_channel(1));
-        done.send(Ok(Vec::new()))?;
-        let write = move |batch: Vec<u8>| done.send(output.write_all(&batch).map(|()| batch));
-        std::thread::Builder::new().spawn(move || batches.into_iter().try_for_each(write))?;
-        Ok(Background { full, written })
-    }
-
-    /// Leaves an empty buffer in the batch's place.
-    pub fn write(&mut self, batch: &mut Vec<u8>) -> io::Result<()> {
-        let mut spare = self.finish()?;
-        spare.clear();
-        self.full.send(std::mem::replace(batch, spare)).map_err(io::Error::other)
-    }
-
-    /// Waits until the last batch is written, and gives it back.
-    pub fn finish(&mut self) -> io::Result<Vec<u8>> {
-        self.written.recv().map_err(io::Error::other)?
     }
 }

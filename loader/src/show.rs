@@ -1,48 +1,47 @@
 //! `gputrace show`: the log, from a recording.
 
-use crate::output::{Background, Output};
+use crate::batches::{self, Scratch};
+use crate::output::Output;
 use crate::reading::{self, Progress, Runs};
 use crate::{aftermath, cli, say};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::ArgMatches;
 use gputrace_trace::event::Event;
 use gputrace_trace::options::{Settings, Topic};
 use gputrace_trace::record::{Body, Entry};
 use gputrace_trace::recording::{Process, Recording};
-use gputrace_trace::render::{Log, Memo};
+use gputrace_trace::render::Log;
 use gputrace_trace::summary::{Profile, Totals};
 use std::path::Path;
-
-const BATCH: usize = 512 << 10;
 
 pub fn show(matches: &ArgMatches) -> Result<()> {
     let mut settings = Settings::default();
     cli::apply_flags(matches, &mut settings, Path::new(""))?;
-    let (mut recording, stdout) = (reading::open(matches, Runs::All)?, Output::create("-".as_ref(), "")?);
+    let (mut recording, mut stdout) = (reading::open(matches, Runs::All)?, Output::create("-".as_ref(), "")?);
     let progress = (!stdout.is_pipe()).then(|| Progress::of(&mut recording));
     let logs = Vec::from_iter(
         recording.dictionaries.iter().map(|(_, names)| Log::new(&settings, names, stdout.is_terminal())),
     );
 
-    let mut stdout = Background::new(stdout)?;
-    let (mut lines, mut damaged, mut memo) = (Vec::new(), 0u64, Memo::default());
-    let mut print = |process: &Process, entry: &Entry| {
-        damaged += u64::from(logs[process.dictionary].render(entry, process, &mut memo, &mut lines).is_err());
-        if lines.len() >= BATCH {
-            stdout.write(&mut lines).context("cannot write the log")?;
-        }
-        Ok(())
+    let make = |process: &Process, entry: &Entry, scratch: &mut Scratch, lines: &mut Vec<u8>| {
+        logs[process.dictionary].render(entry, process, &mut scratch.memo, lines)
     };
-    let notes = recording.for_each(&mut print)?;
-    drop(progress);
-    for process in recording.processes.iter().filter(|_| settings.topics().has(Topic::Summary)) {
-        print_summary(&recording, process, &mut print)?;
-    }
-    stdout.write(&mut lines).and_then(|()| stdout.finish()).context("cannot write the log")?;
+    let (notes, damaged) = batches::write((&mut stdout, "the log"), make, |feed| {
+        let notes = recording.for_each(|process, entry| match &entry.body {
+            Body::Call(call) if logs[process.dictionary].leaves_out(call) => Ok(()),
+            _ => feed.push(process, entry),
+        })?;
+        drop(progress);
+        for process in recording.processes.iter().filter(|_| settings.topics().has(Topic::Summary)) {
+            print_summary(&recording, process, |entry| feed.push(process, entry))?;
+        }
+        Ok(notes)
+    })?;
+    let closing_notes = recording.closing_notes();
     if settings.topics().has(Topic::Errors) {
         aftermath::of_recording(&recording, &settings).iter().for_each(say);
     }
-    recording.notes.iter().chain(&notes).for_each(say);
+    recording.notes.iter().chain(&notes).chain(&closing_notes).for_each(say);
     if damaged > 0 {
         say(format_args!("{damaged} records are damaged, and were left out"));
     }
@@ -50,11 +49,7 @@ pub fn show(matches: &ArgMatches) -> Result<()> {
 }
 
 /// What the process would have logged at exit, unless it did.
-fn print_summary(
-    recording: &Recording,
-    process: &Process,
-    print: impl FnOnce(&Process, &Entry) -> Result<()>,
-) -> Result<()> {
+fn print_summary(recording: &Recording, process: &Process, print: impl FnOnce(&Entry) -> Result<()>) -> Result<()> {
     let (mut profile, mut has_own, mut time_ns) = (Profile::default(), false, 0);
     process.for_each(&mut Vec::new(), |entry| {
         has_own |= matches!(profile.add(entry), Ok(Some(Event::Summary(_))));
@@ -65,5 +60,5 @@ fn print_summary(
     totals.add(&profile, 0, recording.dictionary_of(process), process);
     let json = serde_json::to_vec(&Event::Summary(totals.summary()))?;
     let entry = Entry { pid: info.pid, rank: info.rank, tid: info.pid, time_ns, body: Body::Event(&json) };
-    if has_own { Ok(()) } else { print(process, &entry) }
+    if has_own { Ok(()) } else { print(&entry) }
 }

@@ -35,6 +35,30 @@ fn show_prints_the_live_log_to_the_byte() {
 }
 
 #[test]
+fn show_keeps_its_order_where_a_batch_is_written_in_parts() {
+    let sandbox = Sandbox::default();
+    sandbox.compile("bench/opencl.c", "app", "-g -lOpenCL");
+    sandbox.gputrace("run -t all --stacks * --format json -o log --record rec -- ./app deep 1 2000").ok();
+    let (log, shown) = (sandbox.read("log"), sandbox.gputrace("show rec -t all --format json").ok().stdout);
+    let lines = log.lines().count();
+    assert!(lines > 6000 && log.len() / lines > 2000, "{lines} lines of {} bytes", log.len());
+    assert!(shown == log);
+}
+
+#[test]
+fn readers_write_the_same_on_one_core_and_stop_when_they_cannot_write() {
+    let sandbox = Sandbox::with_fake_cuda("lives");
+    sandbox.gputrace("run --record rec -- ./app threads 10000").ok();
+    for command in ["show rec", "export rec --to perfetto -o -"] {
+        let on_one = "taskset -c \"$(taskset -cp $$ | grep -oE '[0-9]+$')\"";
+        let both = format!("\"$GPUTRACE\" {command} >all && {on_one} \"$GPUTRACE\" {command} >one");
+        sandbox.shell(&format!("{both} && test -s all && cmp all one")).ok();
+        let ran = sandbox.shell(&format!("timeout 60 \"$GPUTRACE\" {command} >/dev/full")).ran();
+        assert!(ran.status.code() == Some(125) && ran.stderr.contains("No space left"), "{}", ran.stderr);
+    }
+}
+
+#[test]
 fn threads_keep_their_order_across_many_buffers() {
     let sandbox = Sandbox::with_fake_cuda("lives");
     let threads = numbers(&sandbox.trace_unchanged(&["./app", "threads", "20000"], &[]));

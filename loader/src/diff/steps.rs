@@ -146,6 +146,6 @@ pub fn for_each(path: &Path, runs: Option<Runs>, mut visit: impl FnMut(Step) -> 
         };
         visit(Step { thread: *thread, is_launch, what, text: texts.render(process, entry).into() })
     })?;
-    notes.iter().for_each(tell);
+    notes.iter().chain(&recording.closing_notes()).for_each(tell);
     Ok(())
 }

@@ -2,8 +2,9 @@
 
 use super::Reader;
 use super::protobuf::*;
+use crate::batches::{self, Feed, Scratch};
 use crate::output::Output;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use gputrace_api::{Dictionary, FunctionId};
 use gputrace_trace::event::Event;
 use gputrace_trace::objects::Change;
@@ -15,7 +16,6 @@ use gputrace_trace::recording::{Process, Recording};
 use gputrace_trace::render::{Log, Memo, stream_name, task_name};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::hash::BuildHasher;
-use std::io::Write;
 use std::path::Path;
 
 /// The names of annotations, by their ids from 1. The first marks the file as gputrace's.
@@ -23,26 +23,33 @@ const ANNOTATIONS: [&str; 4] = ["written by gputrace", "call", "bytes", "text"];
 const CALL: u64 = 2;
 const BYTES: u64 = 3;
 const TEXT: u64 = 4;
-const BATCH: usize = 1 << 20;
 /// No kernel gives a larger id, so a process that has another's on another host is moved up by this.
 const PID_LIMIT: i32 = 1 << 22;
 /// Of one stream or one thread's ranges, for slices that overlap.
 const MOST_ROWS: usize = 1024;
 
 /// The file as a whole.
-struct Trace {
-    output: Output,
-    bytes: Vec<u8>,
+struct Trace<'a, 'f> {
+    feed: &'f mut Feed<Slice<'a>>,
     /// Of tracks and names.
     last_id: u64,
 }
 
+/// Where a call goes, which depends on those before it. The rest is left to the workers.
+struct Slice<'a> {
+    process: &'a Process,
+    name_iid: u64,
+    track: u64,
+    start_ns: u64,
+    flow: Option<u64>,
+}
+
 /// One process's part.
-struct Writer<'a> {
-    trace: &'a mut Trace,
+struct Writer<'a, 'f, 't> {
+    trace: &'t mut Trace<'a, 'f>,
     process: &'a Process,
     dictionary: &'a Dictionary,
-    log: Log<'a>,
+    log: &'a Log<'a>,
     track: u64,
     shift: i32,
     names: FxHashMap<(Task, FunctionId), u64>,
@@ -52,13 +59,27 @@ struct Writer<'a> {
     streams: FxHashMap<(Stream, u64), Vec<(u64, u64)>>,
     ranges: FxHashMap<u32, Vec<(u64, Option<String>)>>,
     counters: FxHashMap<Vec<u8>, u64>,
-    text: Vec<u8>,
-    memo: Memo,
 }
 
 pub fn export(recording: &Recording, settings: &Settings, path: &Path, reader: &mut Reader) -> Result<()> {
-    let mut trace = Trace { output: Output::create(path, ANNOTATIONS[0])?, bytes: Vec::new(), last_id: 0 };
-    ensure!(!trace.output.is_terminal(), "a Perfetto trace is binary; give -o a file");
+    let mut output = Output::create(path, ANNOTATIONS[0])?;
+    ensure!(!output.is_terminal(), "a Perfetto trace is binary; give -o a file");
+    let logs = Vec::from_iter(recording.dictionaries.iter().map(|(_, names)| Log::new(settings, names, false)));
+    let ((), damaged) = batches::write(
+        (&mut output, "the trace"),
+        |slice: Slice, entry, scratch, bytes| slice.encode(entry, &logs[slice.process.dictionary], scratch, bytes),
+        |feed| add_processes(recording, &logs, Trace { feed, last_id: 0 }, reader),
+    )?;
+    reader.damaged += damaged;
+    output.finish()
+}
+
+fn add_processes<'a>(
+    recording: &'a Recording,
+    logs: &'a [Log],
+    mut trace: Trace<'a, '_>,
+    reader: &mut Reader,
+) -> Result<()> {
     let names = (1..).zip(ANNOTATIONS).map(|(iid, name)| InternedName { iid, name: name.into() });
     let interned_data = Some(Box::new(InternedData { debug_annotation_names: names.collect(), event_names: None }));
     trace.put(&mut TracePacket { interned_data, sequence_flags: INCREMENTAL_STATE_CLEARED, ..TracePacket::default() });
@@ -73,8 +94,7 @@ pub fn export(recording: &Recording, settings: &Settings, path: &Path, reader: &
         let process_name = format!("{rank}{} on {}", gputrace_trace::stack::file_name(&info.program), info.host);
         let descriptor = Some(ProcessDescriptor { pid: shift.wrapping_add(info.pid as i32), process_name });
         let track = trace.track(TrackDescriptor { process: descriptor, ..TrackDescriptor::default() });
-        let (log, (names, threads, streams, ranges, counters, text)) =
-            (Log::new(settings, dictionary, false), Default::default());
+        let (log, (names, threads, streams, ranges, counters)) = (&logs[process.dictionary], Default::default());
         let mut writer = Writer {
             trace: &mut trace,
             process,
@@ -87,26 +107,33 @@ pub fn export(recording: &Recording, settings: &Settings, path: &Path, reader: &
             streams,
             ranges,
             counters,
-            text,
-            memo: Memo::default(),
         };
         reader.for_each(process, |entry| writer.add(entry))?;
     }
-    trace.flush()?;
-    trace.output.finish()
+    Ok(())
 }
 
-impl Trace {
+impl Slice<'_> {
     #[inline]
-    fn put(&mut self, packet: &mut TracePacket) {
-        packet.trusted_packet_sequence_id = 1;
-        prost::encoding::message::encode(PACKET_FIELD, packet, &mut self.bytes);
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        self.output.write_all(&self.bytes).context("cannot write the trace")?;
-        self.bytes.clear();
+    fn encode(&self, entry: &Entry, log: &Log, scratch: &mut Scratch, bytes: &mut Vec<u8>) -> Result<(), Damaged> {
+        let Body::Call(call) = &entry.body else { unreachable!("only calls are pushed") };
+        scratch.text.clear();
+        log.bare_call(entry, call, self.process, &mut scratch.memo, &mut scratch.text)?;
+        let string_value = std::mem::take(&mut scratch.text);
+        let debug_annotations = Some(DebugAnnotation { name_iid: CALL, uint_value: None, string_value });
+        let begin =
+            TrackEvent { name_iid: self.name_iid, flow_ids: self.flow, debug_annotations, ..TrackEvent::default() };
+        scratch.text = begin.append(self.start_ns, SLICE_BEGIN, self.track, bytes).unwrap_or_default();
+        if call.end.is_some() {
+            TrackEvent::default().append(entry.end_ns().max(self.start_ns), SLICE_END, self.track, bytes);
+        }
         Ok(())
+    }
+}
+
+impl Trace<'_, '_> {
+    fn put(&mut self, packet: &mut TracePacket) {
+        packet.append(self.feed.ready());
     }
 
     fn track(&mut self, descriptor: TrackDescriptor) -> u64 {
@@ -116,27 +143,21 @@ impl Trace {
         self.last_id
     }
 
-    /// Gives back the text of its annotation, to be used again.
-    #[inline]
-    fn event(&mut self, time_ns: u64, kind: u32, track_uuid: u64, event: TrackEvent) -> Option<Vec<u8>> {
-        let (timestamp, track_event) = (Some(time_ns), Some(TrackEvent { r#type: kind, track_uuid, ..event }));
-        let sequence_flags = if kind == SLICE_END { 0 } else { NEEDS_INCREMENTAL_STATE };
-        let mut packet = TracePacket { timestamp, track_event, sequence_flags, ..TracePacket::default() };
-        self.put(&mut packet);
-        Some(packet.track_event?.debug_annotations?.string_value)
+    fn event(&mut self, time_ns: u64, kind: u32, track: u64, event: TrackEvent) {
+        event.append(time_ns, kind, track, self.feed.ready());
     }
 }
 
-impl Writer<'_> {
+impl Writer<'_, '_, '_> {
     fn add(&mut self, entry: &Entry) -> Result<()> {
         match entry.body {
-            Body::Call(call) if self.log.prints_calls_of(call.function) => self.call(entry, &call)?,
+            Body::Call(call) if self.log.prints_calls_of(call.function) => return self.call(entry, &call),
             Body::Call(call) => _ = self.dictionary.function(call.function).ok_or(Damaged)?,
             Body::Span(bytes) => self.span(&Span::read(entry.time_ns, bytes)?),
             Body::Change(bytes) => self.change(entry, &Change::read(bytes)?),
             Body::Event(json) => self.event(entry, Event::read(json)?)?,
         }
-        if self.trace.bytes.len() >= BATCH { self.trace.flush() } else { Ok(()) }
+        self.trace.feed.send_if_full()
     }
 
     fn name(&mut self, task: Task, function: FunctionId) -> u64 {
@@ -176,22 +197,15 @@ impl Writer<'_> {
         Some(FxBuildHasher.hash_one((self.track, tid, called_ns)))
     }
 
-    fn call(&mut self, entry: &Entry, call: &Call) -> Result<(), Damaged> {
-        let (name_iid, mut text) = (self.name(Task::Nothing, call.function), std::mem::take(&mut self.text));
-        text.clear();
-        self.log.bare_call(entry, call, self.process, &mut self.memo, &mut text)?;
-        let (track, last_start_ns, last_end_ns) = *self.thread(entry);
+    fn call(&mut self, entry: &Entry, call: &Call) -> Result<()> {
+        let name_iid = self.name(Task::Nothing, call.function);
+        let (track, last_start_ns, last_end_ns) = self.thread(entry);
         // The clock's corrections can put a call a moment before the end of the last, which would nest them.
-        let start_ns = if entry.time_ns > last_start_ns { entry.time_ns.max(last_end_ns) } else { entry.time_ns };
-        let end_ns = entry.end_ns().max(start_ns);
-        *self.thread(entry) = (track, start_ns, end_ns);
-        let flow_ids =
-            self.flow(entry.tid, entry.time_ns).filter(|_| call.work.is_some_and(|work| work.task != Task::Nothing));
-        let debug_annotations = Some(DebugAnnotation { name_iid: CALL, uint_value: None, string_value: text });
-        let begin = TrackEvent { name_iid, flow_ids, debug_annotations, ..TrackEvent::default() };
-        self.text = self.trace.event(start_ns, SLICE_BEGIN, track, begin).unwrap_or_default();
-        call.end.map(|_| self.trace.event(end_ns, SLICE_END, track, TrackEvent::default()));
-        Ok(())
+        let start_ns = if entry.time_ns > *last_start_ns { entry.time_ns.max(*last_end_ns) } else { entry.time_ns };
+        (*last_start_ns, *last_end_ns) = (start_ns, entry.end_ns().max(start_ns));
+        let (track, has_task) = (*track, call.work.is_some_and(|work| work.task != Task::Nothing));
+        let flow = self.flow(entry.tid, entry.time_ns).filter(|_| has_task);
+        self.trace.feed.push(Slice { process: self.process, name_iid, track, start_ns, flow }, entry)
     }
 
     fn span(&mut self, span: &Span) {
@@ -273,7 +287,7 @@ impl Writer<'_> {
             _ => return Ok(()),
         };
         let (track, mut string_value) = (self.thread(entry).0, Vec::new());
-        self.log.render(entry, self.process, &mut self.memo, &mut string_value)?;
+        self.log.render(entry, self.process, &mut Memo::default(), &mut string_value)?;
         let debug_annotations = Some(DebugAnnotation { name_iid: TEXT, uint_value: None, string_value });
         self.trace.event(
             entry.time_ns,

@@ -11,7 +11,7 @@ pub const UNIT_SIZE_BYTES: u32 = 3;
 pub const INCREMENTAL_STATE_CLEARED: u32 = 1;
 pub const NEEDS_INCREMENTAL_STATE: u32 = 2;
 /// Of `Trace.packet`.
-pub const PACKET_FIELD: u32 = 1;
+const PACKET_FIELD: u32 = 1;
 
 #[derive(Message)]
 pub struct TracePacket {
@@ -27,6 +27,14 @@ pub struct TracePacket {
     pub sequence_flags: u32,
     #[prost(message, optional, boxed, tag = 60)]
     pub track_descriptor: Option<Box<TrackDescriptor>>,
+}
+
+impl TracePacket {
+    #[inline]
+    pub fn append(&mut self, bytes: &mut Vec<u8>) {
+        self.trusted_packet_sequence_id = 1;
+        prost::encoding::message::encode(PACKET_FIELD, self, bytes);
+    }
 }
 
 #[derive(Message)]
@@ -47,6 +55,18 @@ pub struct TrackEvent {
     pub flow_ids: Option<u64>,
     #[prost(fixed64, optional, tag = 48)]
     pub terminating_flow_ids: Option<u64>,
+}
+
+impl TrackEvent {
+    /// Gives back the text of its annotation, to be used again.
+    #[inline]
+    pub fn append(self, time_ns: u64, kind: u32, track_uuid: u64, bytes: &mut Vec<u8>) -> Option<Vec<u8>> {
+        let (timestamp, track_event) = (Some(time_ns), Some(TrackEvent { r#type: kind, track_uuid, ..self }));
+        let sequence_flags = if kind == SLICE_END { 0 } else { NEEDS_INCREMENTAL_STATE };
+        let mut packet = TracePacket { timestamp, track_event, sequence_flags, ..TracePacket::default() };
+        packet.append(bytes);
+        Some(packet.track_event?.debug_annotations?.string_value)
+    }
 }
 
 #[derive(Message)]

@@ -32,12 +32,6 @@ pub enum Depth {
     Whole,
 }
 
-#[derive(Default)]
-struct OwnSymbolizer(Symbolizer);
-
-// SAFETY: what it shares, it shares only with its own parts, which move with it.
-unsafe impl Send for OwnSymbolizer {}
-
 /// One process's part. The items are the tracer's, as a forked child's objects refer to them.
 #[derive(Default)]
 pub struct Stacks {
@@ -45,7 +39,7 @@ pub struct Stacks {
     /// The work that was done when each stack was first met.
     first_met: Shared<FxHashMap<StackId, u64>>,
     modules: native::Modules,
-    symbolizer: Shared<OwnSymbolizer>,
+    symbolizer: Shared<Symbolizer>,
 }
 
 /// One thread's part.
@@ -84,7 +78,7 @@ impl gputrace_trace::stack::Stacks for Process {
 
     fn symbols(&self, module: &Module, offset: u64) -> Vec<Symbol> {
         let _uncancellable = Uncancellable::begin();
-        with_room(|| self.stacks.symbolizer.lock().0.symbols(module, offset))
+        with_room(|| self.stacks.symbolizer.lock().symbols(module, offset))
     }
 }
 

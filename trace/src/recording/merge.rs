@@ -9,17 +9,16 @@ use crate::{files, table};
 use anyhow::{Context, Result, ensure};
 use gputrace_api::Dictionary;
 use serde::Deserialize;
-use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
 use std::collections::{BTreeSet, BinaryHeap, HashSet};
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 
 pub struct Recording {
-    symbolizer: Rc<RefCell<Symbolizer>>,
+    symbolizer: Arc<Mutex<Symbolizer>>,
     pub dictionaries: Vec<(BlobId, &'static Dictionary)>,
     pub processes: Vec<Process>,
     /// How many runs or jobs it holds.
@@ -125,7 +124,7 @@ impl Recording {
 
     /// Visits all entries in the order in which they were logged live, and then the calls that never
     /// returned. A lane that cannot be read to its end gives what is whole, and a note.
-    pub fn for_each(&self, mut visit: impl FnMut(&Process, &Entry) -> Result<()>) -> Result<Vec<String>> {
+    pub fn for_each<'a>(&'a self, mut visit: impl FnMut(&'a Process, &Entry) -> Result<()>) -> Result<Vec<String>> {
         let mut notes = Vec::new();
         let mut lanes = Vec::new();
         for process in &self.processes {
@@ -149,7 +148,6 @@ impl Recording {
             notes.extend(stream.complaint());
             stream.unfinished().try_for_each(|entry| visit(process, &entry))?;
         }
-        notes.extend(self.closing_notes());
         Ok(notes)
     }
 
@@ -166,8 +164,8 @@ impl Recording {
         if self.processes.iter().any(Process::has_dropped) {
             notes.push("--keep has dropped the oldest calls, so counts and times are of the rest".into());
         }
-        let missing =
-            Vec::from_iter(self.symbolizer.borrow().missing().map(|path| format!("{path:?}")).collect::<BTreeSet<_>>());
+        let symbolizer = self.symbolizer.lock().expect("no reader panics");
+        let missing = Vec::from_iter(symbolizer.missing().map(|path| format!("{path:?}")).collect::<BTreeSet<_>>());
         if let [first, rest @ ..] = &missing[..] {
             let more = if rest.is_empty() { String::new() } else { format!("; so it is with {} more", rest.len()) };
             notes.push(format!(

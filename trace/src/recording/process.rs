@@ -13,10 +13,9 @@ use crate::stack::{Item, ItemId, Module, Node, Place, Role, Stacks, Symbol, Symb
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use std::borrow::Cow;
-use std::cell::RefCell;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::{Arc, Mutex};
 
 pub struct Process {
     pub manifest: Manifest,
@@ -32,7 +31,7 @@ pub struct Process {
     blobs: Blobs,
     kernels: FxHashMap<KernelId, Kernel>,
     nodes: FxHashMap<ItemId, Node>,
-    symbolizer: Rc<RefCell<Symbolizer>>,
+    symbolizer: Arc<Mutex<Symbolizer>>,
 }
 
 /// What a line that is missing or damaged would have described is shown with less detail.
@@ -54,7 +53,7 @@ impl Process {
         dictionary: usize,
         source: usize,
         blobs: Blobs,
-        symbolizer: Rc<RefCell<Symbolizer>>,
+        symbolizer: Arc<Mutex<Symbolizer>>,
         notes: &mut Vec<String>,
     ) -> Process {
         let kernels = lines(folder.join(KERNELS), notes)
@@ -203,6 +202,6 @@ impl Stacks for Process {
     }
 
     fn symbols(&self, module: &Module, offset: u64) -> Vec<Symbol> {
-        self.symbolizer.borrow_mut().symbols(module, offset)
+        self.symbolizer.lock().expect("no reader panics").symbols(module, offset)
     }
 }

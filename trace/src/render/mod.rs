@@ -94,6 +94,14 @@ impl<'a> Log<'a> {
         self.printed.get(usize::from(function)).is_some_and(|&printed| printed)
     }
 
+    /// One that never returned is where the program hung or died, so `errors` shows it too.
+    /// One of an unknown function is kept, to be found damaged.
+    #[inline]
+    pub fn leaves_out(&self, call: &Call) -> bool {
+        self.printed.get(usize::from(call.function)) == Some(&false)
+            && (call.end.is_some() || !self.topics.has(Topic::Errors))
+    }
+
     /// Appends the whole lines, if any, that the settings ask for.
     pub fn render(
         &self,
@@ -118,7 +126,8 @@ impl<'a> Log<'a> {
         out: &mut Out<JSON>,
     ) -> Result<(), Damaged> {
         match entry.body {
-            Body::Call(ref call) => self.call(entry, call, store, memo, out),
+            Body::Call(ref call) if self.leaves_out(call) => Ok(()),
+            Body::Call(ref call) => call::Line::new(entry, call, self.dictionary, store)?.call(memo, out),
             Body::Event(json) => {
                 let event = Event::read(json)?;
                 let teller = Teller { entry, dictionary: self.dictionary, store };
@@ -145,22 +154,6 @@ impl<'a> Log<'a> {
                 Ok(())
             }
         }
-    }
-
-    fn call<const JSON: bool>(
-        &self,
-        entry: &Entry,
-        call: &Call,
-        store: &dyn Store,
-        memo: &mut Memo,
-        out: &mut Out<JSON>,
-    ) -> Result<(), Damaged> {
-        let line = call::Line::new(entry, call, self.dictionary, store)?;
-        // A call that never returned is where the program hung or died, so `errors` shows it too.
-        if self.prints_calls_of(call.function) || (call.end.is_none() && self.topics.has(Topic::Errors)) {
-            line.call(memo, out)?;
-        }
-        Ok(())
     }
 
     /// Appends a call without its times and its thread. In JSON it has no result either.
