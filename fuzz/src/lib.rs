@@ -76,6 +76,7 @@ fn recording(mut bytes: &[u8]) {
         Ok(())
     });
     read.unwrap();
+    recording.closing_notes();
     totals.add(&profile, 0, dictionary, process);
     assert!(!totals.summary().tables_text(usize::MAX, false).contains('\x1b'));
     logs[0].last_moments(&process.unfinished_calls(), &process.pending(dictionary), process);

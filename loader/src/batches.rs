@@ -99,6 +99,7 @@ impl Turn<'_> {
         let Some(output) = &mut self.held else { return Ok(false) };
         output.write_all(bytes)?;
         bytes.clear();
+        bytes.shrink_to(2 * MOST_UNWRITTEN);
         Ok(true)
     }
 

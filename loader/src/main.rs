@@ -11,6 +11,7 @@ mod child;
 mod cli;
 mod diff;
 mod doctor;
+mod drafts;
 mod export;
 mod library;
 mod manual;
@@ -22,12 +23,15 @@ mod run;
 mod show;
 
 use gputrace_trace::render::printable;
+use rustix::process::{Resource, getrlimit};
 use std::ffi::{OsString, c_char, c_int};
 use std::fmt::Display;
 use std::io::Write;
 
 /// gputrace's own failure, as `env` and `timeout` report theirs.
 const FAILURE: i32 = 125;
+/// Of `ulimit -v`.
+const TIGHT_ADDRESS_SPACE: u64 = 2 << 30;
 
 fn say(message: impl Display) {
     // With no stderr there is nobody to tell.
@@ -36,6 +40,10 @@ fn say(message: impl Display) {
 
 #[unsafe(no_mangle)]
 extern "C" fn main(_: c_int, _: *const *const c_char) -> c_int {
+    if getrlimit(Resource::As).current.is_some_and(|limit| limit < TIGHT_ADDRESS_SPACE) {
+        // SAFETY: it only tunes malloc, which would reserve 64 MiB for each thread.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+    }
     let matches = cli::command().try_get_matches().unwrap_or_else(|error| {
         let _ = error.print();
         let first = std::env::args_os().nth(1);

@@ -1,6 +1,7 @@
 //! A file that a command writes. It appears whole or not at all, only its user can read it, and it
 //! neither fills the disk nor replaces a file that lacks the mark of its kind.
 
+use crate::drafts;
 use anyhow::{Context, Result, ensure};
 use gputrace_trace::disk;
 use std::fs::{self, File};
@@ -36,7 +37,7 @@ impl Output {
             }
             let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
             let folder = path.parent().filter(|folder| folder.is_dir()).context("its folder does not exist")?;
-            let (file, draft) = tempfile::Builder::new().prefix(".gputrace-").tempfile_in(folder)?.into_parts();
+            let (file, draft) = drafts::create(folder)?;
             Ok((file, Some((draft, path))))
         };
         let (file, paths) = open().with_context(|| format!("cannot write {path:?}"))?;

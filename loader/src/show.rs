@@ -28,6 +28,7 @@ pub fn show(matches: &ArgMatches) -> Result<()> {
     };
     let (notes, damaged) = batches::write((&mut stdout, "the log"), make, |feed| {
         let notes = recording.for_each(|process, entry| match &entry.body {
+            // A worker would make nothing of it, and handing it over costs more than asking.
             Body::Call(call) if logs[process.dictionary].leaves_out(call) => Ok(()),
             _ => feed.push(process, entry),
         })?;

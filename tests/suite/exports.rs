@@ -4,6 +4,7 @@ use crate::time::timed;
 use gputrace_tests::reports::{columns, row};
 use gputrace_tests::{Run, Sandbox, dep, source};
 use serde_json::{Value, json};
+use std::os::unix::process::ExitStatusExt;
 
 const HOSTILE: &str = "</script><img src=//x.invalid onerror=alert(1)><!--<script>/*SCRIPT*/&amp;\u{2028}";
 
@@ -155,6 +156,21 @@ fn duckdb_queries_the_tables_of_separate_exports() {
         query("select rank, program, status from <processes> order by all"),
         json!([[5, "./app", 0], [6, "./app", 0]])
     );
+}
+
+#[test]
+fn an_export_that_is_interrupted_leaves_no_draft() {
+    let sandbox = known();
+    // Opening a pipe that nobody reads holds the export up, with the other tables begun.
+    let hold = "for file in out/processes/*; do rm -r out/*/*; mkfifo $file; done";
+    sandbox.shell(&format!("\"$GPUTRACE\" export rec --to parquet -o out && {hold}")).ok();
+    let drafts = || sandbox.shell("find out -name '.gputrace-*'").ok().stdout.lines().count();
+    let mut export = sandbox.gputrace("export rec --to parquet -o out").spawn().unwrap();
+    while drafts() < 4 {
+        assert!(export.try_wait().unwrap().is_none());
+    }
+    sandbox.shell(&format!("kill -TERM {}", export.id())).ok();
+    assert_eq!((export.wait().unwrap().signal(), drafts()), (Some(libc::SIGTERM), 0));
 }
 
 #[test]

@@ -43,6 +43,8 @@ fn show_keeps_its_order_where_a_batch_is_written_in_parts() {
     let lines = log.lines().count();
     assert!(lines > 6000 && log.len() / lines > 2000, "{lines} lines of {} bytes", log.len());
     assert!(shown == log);
+    let limited = sandbox.shell("ulimit -v 150000; \"$GPUTRACE\" show rec -t all --format json").ok().stdout;
+    assert!(limited == log);
 }
 
 #[test]
@@ -55,6 +57,9 @@ fn readers_write_the_same_on_one_core_and_stop_when_they_cannot_write() {
         sandbox.shell(&format!("{both} && test -s all && cmp all one")).ok();
         let ran = sandbox.shell(&format!("timeout 60 \"$GPUTRACE\" {command} >/dev/full")).ran();
         assert!(ran.status.code() == Some(125) && ran.stderr.contains("No space left"), "{}", ran.stderr);
+        let ran = sandbox.shell(&format!("ulimit -f 1500; timeout 60 \"$GPUTRACE\" {command} >cut")).ran();
+        assert!(ran.status.code() == Some(125) && ran.stderr.contains("size limit"), "{}", ran.stderr);
+        sandbox.shell("test -s cut && cmp -n $(stat -c %s cut) cut all").ok();
     }
 }
 

@@ -27,6 +27,8 @@ const TEXT: u64 = 4;
 const PID_LIMIT: i32 = 1 << 22;
 /// Of one stream or one thread's ranges, for slices that overlap.
 const MOST_ROWS: usize = 1024;
+/// More between two calls of a thread is not the clock's doing, but a damaged record's.
+const MOST_OVERLAP_NS: u64 = 1_000_000;
 
 /// The file as a whole.
 struct Trace<'a, 'f> {
@@ -201,7 +203,8 @@ impl Writer<'_, '_, '_> {
         let name_iid = self.name(Task::Nothing, call.function);
         let (track, last_start_ns, last_end_ns) = self.thread(entry);
         // The clock's corrections can put a call a moment before the end of the last, which would nest them.
-        let start_ns = if entry.time_ns > *last_start_ns { entry.time_ns.max(*last_end_ns) } else { entry.time_ns };
+        let overlap_ns = if entry.time_ns > *last_start_ns { last_end_ns.saturating_sub(entry.time_ns) } else { 0 };
+        let start_ns = entry.time_ns + if overlap_ns <= MOST_OVERLAP_NS { overlap_ns } else { 0 };
         (*last_start_ns, *last_end_ns) = (start_ns, entry.end_ns().max(start_ns));
         let (track, has_task) = (*track, call.work.is_some_and(|work| work.task != Task::Nothing));
         let flow = self.flow(entry.tid, entry.time_ns).filter(|_| has_task);
