@@ -1,19 +1,23 @@
-//! Writes a Parquet file row by row, while another thread encodes the group of rows before.
+//! Writes a Parquet file row by row, while other threads encode the group of rows before.
 
 use crate::output::Output;
 use anyhow::{Context, Result};
+use bytes::Bytes;
 use parquet::basic::{Compression, Encoding};
-use parquet::column::writer::ColumnWriter;
+use parquet::column::writer::{ColumnCloseResult, ColumnWriter, get_column_writer};
 use parquet::data_type::ByteArray;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::writer::SerializedFileWriter;
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesPtr};
+use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::parser::parse_message_type;
+use parquet::schema::types::ColumnDescPtr;
 use std::path::Path;
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::thread::JoinHandle;
+use std::thread::{Builder, JoinHandle};
 
 const GROUP_ROWS: usize = 1 << 16;
 const GROUP_BYTES: usize = 8 << 20;
+/// So many are encoded at once.
+const CACHED_ROWS: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub enum Cell<'a> {
@@ -71,7 +75,7 @@ impl Table {
         let encode = move || received.iter().try_for_each(|group| write_group(&mut writer, group)).map(|()| writer);
         Ok(Table {
             groups,
-            encoder: Some(std::thread::Builder::new().spawn(encode)?),
+            encoder: Some(Builder::new().spawn(encode)?),
             columns: columns.iter().map(|_| Column::default()).collect(),
             bytes: 0,
         })
@@ -128,26 +132,47 @@ impl Drop for Table {
     }
 }
 
-fn write_group(file: &mut Writer, columns: Vec<Column>) -> Result<()> {
+fn write_group(file: &mut Writer, mut columns: Vec<Column>) -> Result<()> {
+    let (schema, properties) = (file.schema_descr(), file.properties());
+    let (last, at) = (columns.pop().context("a table has columns")?, columns.len());
+    // A table's JSON comes last, and takes as long as all its other columns.
+    let chunks = std::thread::scope(|scope| {
+        let last = Builder::new().spawn_scoped(scope, || last.encode(schema.column(at), properties))?;
+        let others =
+            columns.into_iter().zip(schema.columns()).map(|(column, kind)| column.encode(kind.clone(), properties));
+        let last = std::iter::once_with(|| last.join().expect("the encoder does not panic"));
+        others.chain(last).collect::<Result<Vec<_>>>()
+    })?;
     let mut group = file.next_row_group()?;
-    for Column { levels, numbers, text } in columns {
-        let (mut writer, levels) = (group.next_column()?.context("a column is missing")?, Some(&levels[..]));
-        match writer.untyped() {
-            ColumnWriter::Int64ColumnWriter(out) => out.write_batch(&numbers, levels, None)?,
-            ColumnWriter::BoolColumnWriter(out) => {
-                out.write_batch(&Vec::from_iter(numbers.iter().map(|&flag| flag != 0)), levels, None)?
-            }
-            ColumnWriter::ByteArrayColumnWriter(out) => {
-                let (all, mut start) = (ByteArray::from(text), 0);
-                let mut part = |&end: &i64| {
-                    let start = std::mem::replace(&mut start, end as usize);
-                    all.slice(start, end as usize - start)
-                };
-                out.write_batch(&Vec::from_iter(numbers.iter().map(&mut part)), levels, None)?
-            }
-            _ => unreachable!("there are three kinds of column"),
-        };
-        writer.close()?;
-    }
+    chunks.into_iter().try_for_each(|(bytes, summary)| group.append_column(&bytes, summary))?;
     Ok(group.close().map(drop)?)
+}
+
+impl Column {
+    fn encode(self, kind: ColumnDescPtr, properties: &WriterPropertiesPtr) -> Result<(Bytes, ColumnCloseResult)> {
+        let Column { levels, numbers, text } = self;
+        let mut pages = TrackedWrite::new(Vec::new());
+        let mut writer = get_column_writer(kind, properties.clone(), Box::new(SerializedPageWriter::new(&mut pages)));
+        let (text, mut start, mut rest) = (ByteArray::from(text), 0, &numbers[..]);
+        let mut part = |&end: &i64| {
+            let start = std::mem::replace(&mut start, end as usize);
+            text.slice(start, end as usize - start)
+        };
+        for levels in levels.chunks(CACHED_ROWS) {
+            let (numbers, levels) = (rest.split_off(..levels.iter().filter(|&&level| level > 0).count()), Some(levels));
+            let numbers = numbers.context("a value is missing")?;
+            match &mut writer {
+                ColumnWriter::Int64ColumnWriter(out) => out.write_batch(numbers, levels, None)?,
+                ColumnWriter::BoolColumnWriter(out) => {
+                    out.write_batch(&Vec::from_iter(numbers.iter().map(|&flag| flag != 0)), levels, None)?
+                }
+                ColumnWriter::ByteArrayColumnWriter(out) => {
+                    out.write_batch(&Vec::from_iter(numbers.iter().map(&mut part)), levels, None)?
+                }
+                _ => unreachable!("there are three kinds of column"),
+            };
+        }
+        let summary = writer.close()?;
+        Ok((pages.into_inner()?.into(), summary))
+    }
 }
