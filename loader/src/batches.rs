@@ -6,6 +6,7 @@ use gputrace_trace::record::Entry;
 use gputrace_trace::record::wire::Damaged;
 use gputrace_trace::render::Memo;
 use std::io::Write;
+use std::ops::Range;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::{Builder, available_parallelism, scope};
 
@@ -21,9 +22,10 @@ struct Gap<T> {
     tag: T,
     /// Less its bytes.
     entry: Entry<'static>,
-    /// How much of the batch's `ready` and of its `bodies` lies between the last gap and this one.
-    ready: usize,
-    body: usize,
+    /// Its place in the batch's `ready`.
+    at: usize,
+    /// Of the batch's `bodies`.
+    body: Range<usize>,
 }
 
 struct Batch<T> {
@@ -44,8 +46,6 @@ type Ends<T> = (Sender<Batch<T>>, Receiver<Batch<T>>);
 /// The reading thread's end. A `T` is what a worker has to know besides the entry.
 pub struct Feed<T> {
     batch: Batch<T>,
-    /// The length of `ready` at the last gap.
-    placed: usize,
     /// They get the batches in turn.
     workers: Vec<Ends<T>>,
 }
@@ -60,11 +60,11 @@ impl<T> Feed<T> {
     /// What a worker makes of it comes next in the output.
     #[inline]
     pub fn push(&mut self, tag: T, entry: &Entry) -> Result<()> {
-        let (body, end) = (entry.body.bytes(), self.batch.ready.len());
-        let (entry, ready) = (Entry { body: entry.body.with_bytes(&[]), ..*entry }, end - self.placed);
-        self.batch.bodies.extend_from_slice(body);
-        self.batch.gaps.push(Gap { tag, entry, ready, body: body.len() });
-        self.placed = end;
+        let Batch { ready, bodies, gaps } = &mut self.batch;
+        let start = bodies.len();
+        bodies.extend_from_slice(entry.body.bytes());
+        let entry = Entry { body: entry.body.with_bytes(&[]), ..*entry };
+        gaps.push(Gap { tag, entry, at: ready.len(), body: start..bodies.len() });
         self.send_if_full()
     }
 
@@ -80,7 +80,6 @@ impl<T> Feed<T> {
         let batch = std::mem::replace(&mut self.batch, empty.recv()?);
         full.send(batch).map_err(|_| anyhow!("a worker has stopped"))?;
         self.workers.rotate_left(1);
-        self.placed = 0;
         Ok(())
     }
 }
@@ -124,18 +123,17 @@ fn work<T>(
 ) -> std::io::Result<u64> {
     let (mut scratch, mut bytes, mut damaged) = (Scratch::default(), Vec::new(), 0);
     for mut batch in full {
-        let (mut ready, mut bodies) = (&batch.ready[..], &batch.bodies[..]);
+        let mut copied = 0;
         for gap in batch.gaps.drain(..) {
-            let (before, body);
-            ((before, ready), (body, bodies)) = (ready.split_at(gap.ready), bodies.split_at(gap.body));
-            bytes.extend_from_slice(before);
-            let entry = Entry { body: gap.entry.body.with_bytes(body), ..gap.entry };
+            bytes.extend_from_slice(&batch.ready[copied..gap.at]);
+            copied = gap.at;
+            let entry = Entry { body: gap.entry.body.with_bytes(&batch.bodies[gap.body]), ..gap.entry };
             damaged += u64::from(make(gap.tag, &entry, &mut scratch, &mut bytes).is_err());
             if bytes.len() > MOST_UNWRITTEN && !turn.write(&mut bytes)? {
                 return Ok(damaged);
             }
         }
-        bytes.extend_from_slice(ready);
+        bytes.extend_from_slice(&batch.ready[copied..]);
         if !turn.write(&mut bytes)? {
             break;
         }
@@ -159,7 +157,7 @@ pub fn write<T: Send, R>(
     to[0].send(output).expect("its receiver is here");
     to.rotate_left(1);
     scope(|scope| {
-        let (mut feed, mut threads) = (Feed { batch: Batch::default(), placed: 0, workers: Vec::new() }, Vec::new());
+        let (mut feed, mut threads) = (Feed { batch: Batch::default(), workers: Vec::new() }, Vec::new());
         for (from, to) in from.into_iter().zip(to) {
             let ((send_full, full), (send_empty, empty), make) = (channel(), channel(), &make);
             // One to work on, and one that waits.

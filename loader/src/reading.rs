@@ -2,7 +2,9 @@
 
 use anyhow::{Result, ensure};
 use clap::ArgMatches;
+use gputrace_trace::options::Settings;
 use gputrace_trace::recording::Recording;
+use gputrace_trace::render::Log;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -64,6 +66,11 @@ pub fn pick(mut recording: Recording, given: Option<Runs>, default: Runs) -> Res
             .push(format!("the recording holds {count} runs, and {which}; --run picks one by its number, or all"));
     }
     Ok(recording)
+}
+
+/// One for each dictionary, to be indexed by a process's.
+pub fn logs<'a>(recording: &'a Recording, settings: &Settings, is_terminal: bool) -> Vec<Log<'a>> {
+    recording.dictionaries.iter().map(|(_, names)| Log::new(settings, names, is_terminal)).collect()
 }
 
 /// It is drawn only if stderr is a terminal.

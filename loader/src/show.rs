@@ -10,7 +10,6 @@ use gputrace_trace::event::Event;
 use gputrace_trace::options::{Settings, Topic};
 use gputrace_trace::record::{Body, Entry};
 use gputrace_trace::recording::{Process, Recording};
-use gputrace_trace::render::Log;
 use gputrace_trace::summary::{Profile, Totals};
 use std::path::Path;
 
@@ -19,9 +18,7 @@ pub fn show(matches: &ArgMatches) -> Result<()> {
     cli::apply_flags(matches, &mut settings, Path::new(""))?;
     let (mut recording, mut stdout) = (reading::open(matches, Runs::All)?, Output::create("-".as_ref(), "")?);
     let progress = (!stdout.is_pipe()).then(|| Progress::of(&mut recording));
-    let logs = Vec::from_iter(
-        recording.dictionaries.iter().map(|(_, names)| Log::new(&settings, names, stdout.is_terminal())),
-    );
+    let logs = reading::logs(&recording, &settings, stdout.is_terminal());
 
     let make = |process: &Process, entry: &Entry, scratch: &mut Scratch, lines: &mut Vec<u8>| {
         logs[process.dictionary].render(entry, process, &mut scratch.memo, lines)

@@ -79,7 +79,7 @@ struct Renderer<'a> {
 impl Renderer<'_> {
     fn new(recording: &Recording, format: Format) -> Renderer<'_> {
         let settings = Settings::default().with_format(format);
-        let logs = recording.dictionaries.iter().map(|(_, names)| Log::new(&settings, names, false)).collect();
+        let logs = reading::logs(recording, &settings, false);
         Renderer { logs, memo: Memo::default(), out: Vec::new() }
     }
 

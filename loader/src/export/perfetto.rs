@@ -4,6 +4,7 @@ use super::Reader;
 use super::protobuf::*;
 use crate::batches::{self, Feed, Scratch};
 use crate::output::Output;
+use crate::reading;
 use anyhow::{Result, ensure};
 use gputrace_api::{Dictionary, FunctionId};
 use gputrace_trace::event::Event;
@@ -66,7 +67,7 @@ struct Writer<'a, 'f, 't> {
 pub fn export(recording: &Recording, settings: &Settings, path: &Path, reader: &mut Reader) -> Result<()> {
     let mut output = Output::create(path, ANNOTATIONS[0])?;
     ensure!(!output.is_terminal(), "a Perfetto trace is binary; give -o a file");
-    let logs = Vec::from_iter(recording.dictionaries.iter().map(|(_, names)| Log::new(settings, names, false)));
+    let logs = reading::logs(recording, settings, false);
     let ((), damaged) = batches::write(
         (&mut output, "the trace"),
         |slice: Slice, entry, scratch, bytes| slice.encode(entry, &logs[slice.process.dictionary], scratch, bytes),
