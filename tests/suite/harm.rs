@@ -141,24 +141,28 @@ fn a_folder_that_cannot_be_written_loses_only_calls_and_counts_them() {
     assert!(ran.stderr.contains("100 calls could not be recorded"), "{}", ran.stderr);
 }
 
+/// The log and the recording race for the disk, and its size decides which of them meets the reserve first.
 #[test]
-fn a_full_disk_does_too() {
+fn a_full_disk_does_too_and_keeps_its_reserve() {
     let sandbox = hardships();
-    let script = "mkdir -p disk && mount -t tmpfs -o size=2m small disk || exit 77
-        \"$GPUTRACE\" run --record disk/rec -o disk/log --dump disk/dump -t all -- ./app steps 20000 &&
-        head -c 50000 /dev/zero >disk/own && cp -r disk/rec .";
-    let ran = sandbox.command(&["unshare", "-rm", "bash", "-c", script]).env("GPUTRACE", built("gputrace")).ran();
-    if ran.status.code() == Some(77) || ran.stderr.starts_with("unshare:") {
-        return gputrace_tests::skip("a small disk cannot be mounted here");
+    for kib in (1024..=3072).step_by(256) {
+        let script = format!(
+            "rm -rf rec; mkdir -p disk && mount -t tmpfs -o size={kib}k small disk || exit 77
+            \"$GPUTRACE\" run --record disk/rec -o disk/log --dump disk/dump -t all -- ./app steps 20000 &&
+            df -k --output=avail disk | tail -1 >free && cp -r disk/rec ."
+        );
+        let ran = sandbox.command(&["unshare", "-rm", "bash", "-c", &script]).env("GPUTRACE", built("gputrace")).ran();
+        if ran.status.code() == Some(77) || ran.stderr.starts_with("unshare:") {
+            return gputrace_tests::skip("a small disk cannot be mounted here");
+        }
+        assert!(ran.status.success() && ran.stdout == "done\n", "{kib} KiB: {}", ran.stderr);
+        // A disk hands out whole pages, so the last writes may take one or two of the reserve.
+        let free: u64 = sandbox.read("free").trim().parse().unwrap();
+        assert!(free + 8 >= kib / 20, "{free} KiB of {kib} are left");
+        let report = sandbox.report("rec");
+        let (lost, notes) = (100_000 - report["processes"][0]["calls"].as_u64().unwrap(), report["notes"].to_string());
+        assert!(lost > 0 && notes.contains(&format!("\"{lost} calls are missing")), "{kib} KiB: {notes}");
     }
-    assert!(ran.status.success() && ran.stdout == "done\n", "{}", ran.stderr);
-    let report = sandbox.report("rec");
-    let lost = 100_000 - report["processes"][0]["calls"].as_u64().unwrap();
-    assert!(
-        lost > 0 && report["notes"].to_string().contains(&format!("\"{lost} calls are missing")),
-        "{}",
-        report["notes"]
-    );
 }
 
 #[test]
