@@ -3,6 +3,7 @@
 use super::Reader;
 use super::columns::Cell::{self, Flag, Number, Text};
 use super::columns::Table;
+use crate::reading;
 use anyhow::{Context, Result, ensure};
 use gputrace_trace::files::create_folders;
 use gputrace_trace::objects::Change;
@@ -43,7 +44,7 @@ pub fn export(recording: &Recording, settings: Settings, folder: &Path, reader: 
     );
     // SAFETY: they only tune malloc, so that each group of rows gets the pages of the one before.
     unsafe { (libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20), libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20)) };
-    let settings = settings.with_format(Format::Json).with_topics(Topics::ALL);
+    let logs = reading::logs(recording, &settings.with_format(Format::Json).with_topics(Topics::ALL), false);
     for process in &recording.processes {
         let own = process.folder.file_name().unwrap_or_default().display();
         let name = format!("{own}-{}.parquet", process.manifest.process.start_unix_ns);
@@ -52,7 +53,7 @@ pub fn export(recording: &Recording, settings: Settings, folder: &Path, reader: 
             Table::create(&folder.join(table).join(&name), &format!("{SHARED} {columns}"))
         });
         let mut tables = tables.collect::<Result<Vec<_>>>()?;
-        add_process(recording, process, &settings, &mut tables, reader)?;
+        add_process(recording, process, &logs[process.dictionary], &mut tables, reader)?;
         tables.into_iter().try_for_each(Table::finish)?;
     }
     let has_others = std::fs::read_dir(folder.join("processes"))?.count() > recording.processes.len();
@@ -63,14 +64,13 @@ pub fn export(recording: &Recording, settings: Settings, folder: &Path, reader: 
 fn add_process(
     recording: &Recording,
     process: &Process,
-    settings: &Settings,
+    log: &Log,
     tables: &mut [Table],
     reader: &mut Reader,
 ) -> Result<()> {
     let [calls, device, memory, events, processes] = tables else { unreachable!("there is one for each of TABLES") };
     let (info, dictionary, ending) = (&process.manifest.process, recording.dictionary_of(process), process.ending());
-    let (log, mut json, mut sites) = (Log::new(settings, dictionary, false), Vec::new(), HashMap::new());
-    let mut memo = Memo::default();
+    let (mut memo, mut json, mut sites) = (Memo::default(), Vec::new(), HashMap::new());
     let (number, unix_ns) = (
         |number: u32| Number(Some(number.into())),
         |time_ns: u64| Number(Some(process.start_unix_ns.saturating_add(time_ns))),
