@@ -1,7 +1,6 @@
-// cuda CASE THREADS COUNT: prints the nanoseconds that one call takes. $PEER turns CUPTI on, or bare events.
-#include "../programs/check.h"
+// cuda CASE THREADS COUNT: prints the nanoseconds that one call takes. $PEER turns CUPTI on, bare events, or the floor.
+#include "floor.h"
 #include "timer.h"
-#include <cuda.h>
 #include <cupti.h>
 
 __global__ void add(float *data, int size, float amount) {
@@ -18,7 +17,7 @@ int main(int argc, char **argv) {
     if (!strcmp(peer, "callback")) {
         OK(cuptiSubscribe(&subscriber, on_call, NULL));
         OK(cuptiEnableDomain(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API));
-    } else if (*peer && strcmp(peer, "events")) {
+    } else if (!strcmp(peer, "activity") || !strcmp(peer, "kernels")) {
         OK(cuptiActivityRegisterCallbacks(give_buffer, take_buffer));
         OK(cuptiActivityEnable(strcmp(peer, "kernels") ? CUPTI_ACTIVITY_KIND_DRIVER : CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
     }
@@ -35,16 +34,33 @@ int main(int argc, char **argv) {
 
     // In batches, so that launches never wait for a full queue. The first is a warm-up.
     const long batch = 500, count = atol(argv[3]), is_launch = IS("launch") || IS("waited");
-    const bool is_marked = !strcmp(peer, "events");
+    const bool is_marked = !strcmp(peer, "events"), is_floor = !strcmp(peer, "floor"), is_activity = !strcmp(peer, "activity");
+    const auto straight = (decltype(&cuLaunchKernel))untraced("cuLaunchKernel");
+    const auto launch = [&](auto call) { return call(function, 1, 1, 1, 32, 1, 1, 0, NULL, arguments, NULL); };
+    if (is_floor) floor_open();
     CUevent marks[batch][2];
     for (auto &pair : marks) OK(cuEventCreate(&pair[0], 0) || cuEventCreate(&pair[1], 0));
     double elapsed = 0;
     for (long done = -batch; done < count; done += batch) {
         if (IS("event")) TIME(batch, OK(cuEventCreate(&event, 0) || cuEventDestroy(event)))
         if (IS("pool")) TIME(batch, OK(cuMemAllocAsync(&pooled, 4096, NULL) || cuMemFreeAsync(pooled, NULL)))
-        if (IS("query")) TIME(batch, OK(cuCtxGetCurrent(&context)))
+        if (IS("query") && !is_floor) TIME(batch, OK(cuCtxGetCurrent(&context)))
+        if (IS("query") && is_floor) TIME(batch, long began = floor_begin(1, 1); OK(cuCtxGetCurrent(&context)); floor_end(began, 1, NULL, NULL))
+        // Processes differ by more than a tracer adds to a launch, so "paired" takes off a batch that no tracer sees.
+        if (IS("paired")) {
+            if (is_activity) OK(cuptiActivityDisable(CUPTI_ACTIVITY_KIND_DRIVER));
+            elapsed = -elapsed;
+            TIME(batch, OK(launch(straight)))
+            elapsed = -elapsed;
+            OK(cuCtxSynchronize());
+            if (is_activity) OK(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_DRIVER));
+            if (!is_floor) TIME(batch, OK(launch(cuLaunchKernel)))
+            if (is_floor) TIME(batch, auto kernel = floor_launch(function, arguments); long began = floor_begin(1, 1);
+                                      OK(launch(straight)); floor_end(began, 1, kernel, arguments))
+            OK(cuCtxSynchronize());
+        }
         if (is_launch) TIME(batch, OK((is_marked && cuEventRecord(marks[i][0], NULL))
-                                      || cuLaunchKernel(function, 1, 1, 1, 32, 1, 1, 0, NULL, arguments, NULL)
+                                      || launch(cuLaunchKernel)
                                       || (is_marked && cuEventRecord(marks[i][1], NULL))))
         // "waited" counts the wait too, where a tracer may read what has finished.
         if (IS("waited")) TIME(1, OK(cuCtxSynchronize()))

@@ -74,6 +74,7 @@ const BUFFERS: &[Case] = &[
 const CUDA: &[Case] = &[
     case("cuCtxGetCurrent", "./app query", 1, 3_000_000),
     case("cuLaunchKernel", "./app launch", 1, 200_000),
+    case("launches, paired in one process", "./app paired", 1, 200_000),
     case("launches, with a wait after each 500", "./app waited", 1, 200_000),
     case("launch, 99.9th percentile", "env TAIL=1 ./app launch", 1, 50_000),
     case("cuEventCreate and cuEventDestroy", "./app event", 1, 300_000),
@@ -178,7 +179,11 @@ fn main() {
             ("start-up", commands::start_up),
             ("an hour", commands::an_hour),
         ],
-        false => &[("PyTorch step", pytorch::step), ("PyTorch start-up", pytorch::start_up)],
+        false => &[
+            ("PyTorch step", pytorch::step),
+            ("PyTorch profile", pytorch::profile),
+            ("PyTorch start-up", pytorch::start_up),
+        ],
     };
     others.iter().filter(|other| filters.is_empty() || matches(other.0)).for_each(|other| other.1(&sandbox));
 }

@@ -84,6 +84,7 @@ pub fn for_cuda() -> Vec<Mode> {
         mode("CUPTI, empty callback", "PEER=callback", 1),
         mode("CUPTI, driver activity", "PEER=activity", 1),
         mode("CUPTI, kernel timing", "PEER=kernels", 1),
+        mode("the floor of a record", "PEER=floor", 1),
         mode("two bare events", "PEER=events", 1),
         mode("two bare events, read", "PEER=events READ=1", 1),
     ];

@@ -18,15 +18,15 @@ const TURNS: usize = 25;
 struct Trainer(Child, Lines<BufReader<ChildStdout>>);
 
 impl Trainer {
-    fn start(sandbox: &Sandbox, prefix: &str) -> Trainer {
-        let mut command = sandbox.shell(&format!("{prefix} python3 {}", source("bench/step.py")));
+    fn start(sandbox: &Sandbox, prefix: &str, argument: &str) -> Trainer {
+        let mut command = sandbox.shell(&format!("{prefix} python3 {} {argument}", source("bench/step.py")));
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
         Trainer(child, lines)
     }
 
-    fn ask(&mut self) {
-        writeln!(self.0.stdin.as_ref().unwrap()).unwrap();
+    fn ask(&mut self, line: &str) {
+        writeln!(self.0.stdin.as_ref().unwrap(), "{line}").unwrap();
     }
 
     fn answer(&mut self) -> f64 {
@@ -39,18 +39,51 @@ fn mean_and_error(samples: &[f64]) -> (f64, f64) {
     (mean, (samples.iter().map(|sample| (sample - mean).powi(2)).sum::<f64>() / (count - 1.0) / count).sqrt())
 }
 
+fn pin_trainers(sandbox: &Sandbox) {
+    let pids = format!("$(pgrep -f '^python3 {}')", source("bench/step.py"));
+    sandbox.shell(&format!("for pid in {pids}; do taskset -apc 2,3 $pid; done")).ok();
+}
+
+/// What each class of call adds to the step, beside its floor. One process switches between them, which has far less noise.
+pub fn profile(sandbox: &Sandbox) {
+    const CLASSES: [(&str, u8); 4] = [("queries", 1), ("launches", 2), ("other calls", 4), ("all", 7)];
+    const ROUNDS: usize = 200;
+    sandbox
+        .shell(&format!("nvcc -O2 -shared -Xcompiler -fPIC '{}' -o switch.so -lcuda", source("bench/switch.c")))
+        .ok();
+    for (records, (name, prefix)) in MODES[2..].iter().enumerate() {
+        let mut trainer = Trainer::start(sandbox, prefix, "switch");
+        trainer.answer();
+        let mut time = |traced, floored| (trainer.ask(&format!("{traced} {floored} {records}")), trainer.answer()).1;
+        time(7, 0);
+        pin_trainers(sandbox);
+        // Each is held against the untraced steps on both sides of it.
+        let (mut untraced, mut added) = (vec![time(0, 0)], [const { [Vec::new(), Vec::new()] }; CLASSES.len()]);
+        for _ in 0..ROUNDS {
+            for ((_, class), added) in CLASSES.iter().zip(&mut added) {
+                let (times, before) = ([time(*class, 0), time(0, *class)], untraced[untraced.len() - 1]);
+                untraced.push(time(0, 0));
+                let around = before.midpoint(untraced[untraced.len() - 1]);
+                added.iter_mut().zip(times).for_each(|(added, time)| added.push((time - around) / 1e3));
+            }
+        }
+        println!("\n{name}: us added to a PyTorch step of {:.0} us, and the floor", median(untraced) / 1e3);
+        for ((class, _), added) in CLASSES.iter().zip(added) {
+            let [(own, error), (floor, its_error)] =
+                added.map(|added| mean_and_error(&Vec::from_iter(added.chunks(20).map(|some| median(some.into())))));
+            println!("  {class:28} {own:6.1} ± {error:4.1} {floor:10.1} ± {its_error:4.1}");
+        }
+        assert!(trainer.0.wait().unwrap().success());
+    }
+}
+
 pub fn step(sandbox: &Sandbox) {
     let mut trainers =
-        Vec::from_iter((0..PROCESSES * MODES.len()).map(|at| Trainer::start(sandbox, MODES[at % MODES.len()].1)));
-    trainers.iter_mut().for_each(Trainer::ask);
+        Vec::from_iter((0..PROCESSES * MODES.len()).map(|at| Trainer::start(sandbox, MODES[at % MODES.len()].1, "")));
+    trainers.iter_mut().for_each(|trainer| trainer.ask(""));
     trainers.iter_mut().for_each(|trainer| _ = [trainer.answer(), trainer.answer()]);
-    sandbox
-        .shell(&format!(
-            "for pid in $(pgrep -f '^python3 {}'); do taskset -apc 2,3 $pid; done",
-            source("bench/step.py")
-        ))
-        .ok();
-    let mut turn = |_| Vec::from_iter(trainers.iter_mut().map(|trainer| (trainer.ask(), trainer.answer()).1));
+    pin_trainers(sandbox);
+    let mut turn = |_| Vec::from_iter(trainers.iter_mut().map(|trainer| (trainer.ask(""), trainer.answer()).1));
     let turns = Vec::from_iter((0..TURNS).map(&mut turn));
     let of_mode = |mode| {
         let processes = (mode..trainers.len()).step_by(MODES.len());

@@ -1,5 +1,5 @@
 """Prints the nanoseconds of starting PyTorch, and of its first failing call. Then for each line of input, those of a
-training step that its launches bound."""
+training step that its launches bound. With `switch`, each line holds the arguments of `choose` in switch.c."""
 
 import ctypes
 import sys
@@ -19,14 +19,20 @@ if "fail" in sys.argv:
 
 model = nn.Sequential(*[layer for _ in range(8) for layer in (nn.Linear(64, 64), nn.LayerNorm(64), nn.GELU())]).cuda()
 optimiser, inputs = torch.optim.Adam(model.parameters()), torch.randn(32, 64, device="cuda")
-for _ in sys.stdin:
-    times = []
-    for _ in range(9):
-        start = time.perf_counter_ns()
-        optimiser.zero_grad()
-        loss = model(inputs).square().mean()
-        loss.backward()
-        optimiser.step()
-        loss.item()
-        times.append(time.perf_counter_ns() - start)
-    print(sorted(times)[len(times) // 2], flush=True)
+
+
+def step():
+    start = time.perf_counter_ns()
+    optimiser.zero_grad()
+    loss = model(inputs).square().mean()
+    loss.backward()
+    optimiser.step()
+    loss.item()
+    return time.perf_counter_ns() - start
+
+
+for line in sys.stdin:
+    if "switch" in sys.argv:
+        ctypes.CDLL("./switch.so").choose(*map(int, line.split()))
+    steps = 3 if "switch" in sys.argv else 9
+    print(sorted(step() for _ in range(steps))[steps // 2], flush=True)
