@@ -3,6 +3,7 @@
 
 mod roles;
 mod symbols;
+mod symtab;
 
 pub use roles::{Role, python_role};
 pub use symbols::{Symbol, Symbolizer, build_id_in};

@@ -1,7 +1,8 @@
 //! Looks addresses up in the files that they came from.
 
 use super::Module;
-use crate::kernel;
+use super::symtab::Functions;
+use crate::{files, kernel};
 use addr2line::Loader;
 use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::{ElfFile64, NoteIterator};
@@ -20,7 +21,14 @@ pub struct Symbol {
 
 /// Opens each module once.
 #[derive(Default)]
-pub struct Symbolizer(HashMap<Module, Option<Loader>>);
+pub struct Symbolizer(HashMap<Module, Option<Source>>);
+
+enum Source {
+    DebugInfo(Box<Loader>),
+    Symbols(Functions),
+}
+
+type Elf<'a> = ElfFile64<'a, Endianness, &'a ReadCache<&'a File>>;
 
 /// Reads a segment of notes.
 pub fn build_id_in(notes: &[u8]) -> Option<&[u8]> {
@@ -40,22 +48,28 @@ impl Module {
         }
     }
 
-    /// `None` unless `path` is this build of the module. Otherwise, the file that it names for its debug info.
-    fn inspect(&self, path: &Path) -> Option<Option<String>> {
-        let data = ReadCache::new(path.is_file().then(|| File::open(path).ok())??);
-        let elf = ElfFile64::<Endianness, _>::parse(&data).ok()?;
-        let link = elf.gnu_debuglink().ok().flatten().map(|(name, _)| String::from_utf8_lossy(name).into());
-        (Module::stamp(path, elf.build_id().ok().flatten()) == self.stamp).then_some(link)
+    /// `None` unless `path` is this build of the module.
+    fn inspect<T>(&self, path: &Path, look: impl FnOnce(&File, &Elf) -> Option<T>) -> Option<T> {
+        let file = files::open(path).ok()?;
+        let data = ReadCache::new(&file);
+        let elf = Elf::parse(&data).ok()?;
+        (Module::stamp(path, elf.build_id().ok().flatten()) == self.stamp).then(|| look(&file, &elf))?
     }
 
     /// Looks for separate debug info where gdb does.
-    fn open(&self) -> Option<Loader> {
+    fn open(&self) -> Option<Source> {
         let path = Path::new(&self.path);
-        let link = self.inspect(path)?;
-        let beside = link.iter().flat_map(|name| [name.clone(), format!(".debug/{name}")]);
-        let by_id = self.stamp.split_at_checked(2).map(|(a, b)| format!("/usr/lib/debug/.build-id/{a}/{b}.debug"));
-        let mut candidates = beside.map(|name| path.with_file_name(name)).chain(by_id.map(PathBuf::from));
-        Loader::new(candidates.find(|candidate| self.inspect(candidate).is_some()).as_deref().unwrap_or(path)).ok()
+        self.inspect(path, |file, elf| {
+            let link = elf.gnu_debuglink().ok().flatten().map(|(name, _)| String::from_utf8_lossy(name));
+            let beside = link.iter().flat_map(|name| [name.to_string(), format!(".debug/{name}")]);
+            let by_id = self.stamp.split_at_checked(2).map(|(a, b)| format!("/usr/lib/debug/.build-id/{a}/{b}.debug"));
+            let mut candidates = beside.map(|name| path.with_file_name(name)).chain(by_id.map(PathBuf::from));
+            let separate = candidates.find(|candidate| self.inspect(candidate, |_, _| Some(())).is_some());
+            match separate.as_deref().or(elf.has_debug_symbols().then_some(path)) {
+                Some(path) => Some(Source::DebugInfo(Box::new(Loader::new(path).ok()?))),
+                None => Some(Source::Symbols(Functions::read(path, file, elf)?)),
+            }
+        })
     }
 }
 
@@ -73,7 +87,16 @@ fn demangled(symbol: &str) -> String {
 impl Symbolizer {
     /// The functions at `offset`, the innermost inlined one first.
     pub fn symbols(&mut self, module: &Module, offset: u64) -> Vec<Symbol> {
-        let Some(loader) = self.0.entry(module.clone()).or_insert_with(|| module.open()) else { return Vec::new() };
+        let loader = match self.0.entry(module.clone()).or_insert_with(|| module.open()) {
+            Some(Source::DebugInfo(loader)) => loader,
+            Some(Source::Symbols(functions)) => {
+                return vec![Symbol {
+                    function: functions.name_at(offset).as_deref().map(demangled),
+                    ..Symbol::default()
+                }];
+            }
+            None => return Vec::new(),
+        };
         let (mut symbols, mut frames) = (Vec::new(), loader.find_frames(offset).ok());
         while let Some(frame) = frames.as_mut().and_then(|frames| frames.next().ok()?) {
             let (file, line) = frame.location.map_or((None, None), |at| (at.file.map(String::from), at.line));
@@ -89,6 +112,6 @@ impl Symbolizer {
 
     /// The paths of the modules that were needed, and are gone or have changed.
     pub fn missing(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(|(_, loader)| loader.is_none()).map(|(module, _)| &module.path[..])
+        self.0.iter().filter(|(_, source)| source.is_none()).map(|(module, _)| &module.path[..])
     }
 }
