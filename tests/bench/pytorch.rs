@@ -3,6 +3,7 @@
 
 use crate::median;
 use gputrace_tests::{Run, Sandbox, source};
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdout, Stdio};
 
@@ -52,8 +53,8 @@ pub fn profile(sandbox: &Sandbox) {
         .shell(&format!("nvcc -O2 -shared -Xcompiler -fPIC '{}' -o switch.so -lcuda", source("bench/switch.c")))
         .ok();
     for (records, (name, prefix)) in MODES[2..].iter().enumerate() {
-        let mut trainer = Trainer::start(sandbox, prefix, "switch");
-        trainer.answer();
+        // The floor counts a kernel's parameters by asking until the driver refuses, which gputrace reports.
+        let mut trainer = Trainer::start(sandbox, &format!("GPU_TRACE_OUTPUT=log {prefix}"), "switch");
         let mut time = |traced, floored| (trainer.ask(&format!("{traced} {floored} {records}")), trainer.answer()).1;
         time(7, 0);
         pin_trainers(sandbox);
@@ -81,7 +82,7 @@ pub fn step(sandbox: &Sandbox) {
     let mut trainers =
         Vec::from_iter((0..PROCESSES * MODES.len()).map(|at| Trainer::start(sandbox, MODES[at % MODES.len()].1, "")));
     trainers.iter_mut().for_each(|trainer| trainer.ask(""));
-    trainers.iter_mut().for_each(|trainer| _ = [trainer.answer(), trainer.answer()]);
+    trainers.iter_mut().for_each(|trainer| _ = trainer.answer());
     pin_trainers(sandbox);
     let mut turn = |_| Vec::from_iter(trainers.iter_mut().map(|trainer| (trainer.ask(""), trainer.answer()).1));
     let turns = Vec::from_iter((0..TURNS).map(&mut turn));
@@ -105,18 +106,22 @@ pub fn step(sandbox: &Sandbox) {
     trainers.into_iter().for_each(|mut trainer| assert!(trainer.0.wait().unwrap().success()));
 }
 
+/// The whole varies by ten times the target. So each module's import, and the first kernel, count at their least.
 pub fn start_up(sandbox: &Sandbox) {
-    let run = |(_, prefix)| {
-        let printed = sandbox.shell(&format!("{prefix} python3 {} fail", source("bench/step.py"))).ok().stdout;
-        Vec::from_iter(printed.lines().map(|line| line.parse::<f64>().unwrap() / 1e6))
-    };
-    let rounds = Vec::from_iter((0..5).map(|_| MODES.map(run)));
-    for (which, what) in ["import torch and a first kernel", "the first failure after that"].iter().enumerate() {
-        println!("\n{what}, in ms:");
-        for (mode, (name, _)) in MODES.iter().enumerate() {
-            let mut times = Vec::from_iter(rounds.iter().map(|round| round[mode][which]));
-            times.sort_by(f64::total_cmp);
-            println!("  {name:28} {times:.1?}");
+    const ROUNDS: usize = 5;
+    let mut least = [const { BTreeMap::<String, f64>::new() }; MODES.len()];
+    for at in (0..ROUNDS * MODES.len()).map(|run| run % MODES.len()) {
+        let ran = sandbox.shell(&format!("{} python3 -X importtime {}", MODES[at].1, source("bench/start.py"))).ok();
+        for line in ran.stderr.lines().filter_map(|line| line.strip_prefix("import time:")).chain(ran.stdout.lines()) {
+            let Ok(us) = line.split('|').next().unwrap().trim().parse::<f64>() else { continue };
+            let part = least[at].entry(line.rsplit('|').next().unwrap().into()).or_insert(f64::MAX);
+            *part = part.min(us / 1e3);
         }
+    }
+    println!("\nPyTorch's start in ms, each part the least of {ROUNDS} processes");
+    println!("  {:28} {:>10} {:>14} {:>14}", "mode", "imports", "first kernel", "first failure");
+    for ((name, _), mut parts) in MODES.iter().zip(least) {
+        let [kernel, failure] = ["first kernel", "first failure"].map(|part| parts.remove(part).unwrap());
+        println!("  {name:28} {:10.1} {kernel:14.1} {failure:14.1}", parts.values().sum::<f64>());
     }
 }

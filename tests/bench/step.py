@@ -1,21 +1,12 @@
-"""Prints the nanoseconds of starting PyTorch, and of its first failing call. Then for each line of input, those of a
-training step that its launches bound. With `switch`, each line holds the arguments of `choose` in switch.c."""
+"""For each line of input, prints the nanoseconds of a training step that its launches bound. With `switch`, each line
+holds the arguments of `choose` in switch.c."""
 
 import ctypes
 import sys
 import time
 
-start = time.perf_counter_ns()
 import torch
 from torch import nn
-
-torch.ones(1, device="cuda").item()
-print(time.perf_counter_ns() - start, flush=True)
-if "fail" in sys.argv:
-    allocate, start = ctypes.CDLL("libcuda.so.1").cuMemAlloc_v2, time.perf_counter_ns()
-    assert allocate(None, 0) != 0
-    print(time.perf_counter_ns() - start, flush=True)
-    sys.exit()
 
 model = nn.Sequential(*[layer for _ in range(8) for layer in (nn.Linear(64, 64), nn.LayerNorm(64), nn.GELU())]).cuda()
 optimiser, inputs = torch.optim.Adam(model.parameters()), torch.randn(32, 64, device="cuda")
