@@ -1,6 +1,7 @@
 //! Gives gputrace's slow paths a stack of their own where the program's may be too small: in a
 //! small thread, a coroutine or a signal handler. Reading debug info and demangling recurse deeply.
 
+use crate::arch;
 use crate::guard::Uncancellable;
 use crate::sink::mapping;
 use std::cell::Cell;
@@ -35,12 +36,32 @@ pub fn own_stack() -> Range<u64> {
     start..end
 }
 
-/// Whether `bytes` are on the part of the thread's own stack that is in use, and so surely there.
+/// The part of the thread's own stack that is in use, and so surely there. Not to be kept past the function that asks.
+#[derive(Clone, Copy)]
+pub struct InUse {
+    floor: u64,
+    len: u64,
+}
+
 #[inline(always)]
-pub fn is_on_stack(address: u64, bytes: u64) -> bool {
-    let (Room { own, left_at, .. }, here) = (room().get(), psm::stack_pointer() as u64);
+pub fn stack_in_use() -> InUse {
+    let (Room { own, left_at, .. }, here) = (room().get(), arch::stack_pointer());
     let ((start, end), floor) = (own.unwrap_or_default(), if left_at == 0 { here } else { left_at });
-    floor >= start && address >= floor && address < end && bytes <= end - address
+    InUse { floor, len: if floor >= start { end.saturating_sub(floor) } else { 0 } }
+}
+
+impl InUse {
+    #[inline(always)]
+    pub fn holds(self, address: u64, bytes: u64) -> bool {
+        let at = address.wrapping_sub(self.floor);
+        at < self.len && bytes <= self.len - at
+    }
+
+    #[inline(always)]
+    pub fn word(self, address: u64) -> Option<u64> {
+        // SAFETY: it is on the stack, above this call.
+        self.holds(address, 8).then(|| unsafe { (address as *const u64).read_unaligned() })
+    }
 }
 
 #[cold]
@@ -62,7 +83,7 @@ fn find_own_stack() -> (u64, u64) {
 /// Only under the thread's guard.
 #[inline]
 pub fn with_room<T>(work: impl FnOnce() -> T) -> T {
-    let (room, here) = (self::room().get(), psm::stack_pointer() as u64);
+    let (room, here) = (self::room().get(), arch::stack_pointer());
     if room.left_at != 0 || room.own.is_some_and(|(start, end)| (start + NEEDED..end).contains(&here)) {
         return work();
     }
@@ -81,7 +102,7 @@ fn on_spare_stack(work: &mut dyn FnMut()) {
     });
     // Finding a call's route must go on without one.
     let Some(spare) = spare else { return work() };
-    room().set(Room { spare, left_at: psm::stack_pointer() as u64, ..room().get() });
+    room().set(Room { spare, left_at: arch::stack_pointer(), ..room().get() });
     let work = || {
         own_stack();
         panic::catch_unwind(AssertUnwindSafe(work))

@@ -1,14 +1,14 @@
 //! What belongs to one thread: the call that it is in, and the records that it makes.
 
-use crate::call::Enclosing;
+use crate::call::{Enclosing, Sites};
 use crate::capture::memory::Pages;
 use crate::driver::{Driver, Finds, Remembered};
 use crate::effort::OwnProfile;
 use crate::failures::Recent;
 use crate::guard::{Guard, Uncancellable};
 use crate::kernels::Functions;
-use crate::objects::Tracker;
 use crate::objects::addresses::Met;
+use crate::objects::{Slot, Tracker};
 use crate::pending::Launcher;
 use crate::process::{self, Process};
 use crate::requests::Ranges;
@@ -31,11 +31,14 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 /// Under `--keep`, so many builds and retries are never dropped.
 const MOST_LASTING: u32 = 1000;
 
-/// It has no destructor, so it still works while the thread's other destructors run.
+/// It has no destructor, so it still works while the thread's other destructors run. What each call needs comes first.
+#[repr(C, align(64))]
 pub struct Local {
     pub guard: Guard,
     pub enclosing: Enclosing,
     thread: Cell<*mut Thread>,
+    /// That of the CUDA context that it has met last.
+    pub context: Cell<Option<&'static Slot>>,
     pub room: Cell<Room>,
     pub met: Met,
 }
@@ -43,11 +46,12 @@ pub struct Local {
 #[inline(always)]
 pub fn local() -> &'static Local {
     #[cold]
+    #[inline(never)]
     fn find() -> usize {
         thread_local! {
             static LOCAL: Local = const {
                 let (guard, enclosing, thread) = (Guard::new(), Enclosing::none(), Cell::new(ptr::null_mut()));
-                Local { guard, enclosing, thread, room: Cell::new(Room::UNKNOWN), met: Met::new() }
+                Local { guard, enclosing, thread, context: Cell::new(None), room: Cell::new(Room::UNKNOWN), met: Met::new() }
             };
         }
         LOCAL.with(ptr::from_ref) as usize
@@ -104,7 +108,7 @@ impl Local {
             thread.tid = libc::syscall(libc::SYS_gettid) as u32;
             libc::pthread_setspecific(exit_key(), ptr::dangling());
         }
-        (thread.pages, thread.ranges, thread.recent) = Default::default();
+        (thread.pages, thread.ranges, thread.recent, thread.sites) = Default::default();
         thread.anchor(arch::ticks());
         process.announce(thread);
         if matches!(process.recorder(), Some(Ok(recorder)) if recorder.segments.is_overfull()) {
@@ -143,13 +147,14 @@ fn exit_key() -> libc::pthread_key_t {
     (key.get() - 1) as libc::pthread_key_t
 }
 
-/// Aligned so that no two threads share a cache line.
-#[repr(align(128))]
+/// Aligned so that no two threads share a cache line. What each call needs comes first.
+#[repr(C, align(128))]
 pub struct Thread {
     pub process: &'static Process,
     /// These two are the process's, one step nearer.
     pub tracer: &'static Tracer,
     current: &'static AtomicPtr<Process>,
+    anchor_due: Ticks,
     pub lane: Lane,
     pub printer: Printer,
     /// With the topic `summary`.
@@ -159,20 +164,21 @@ pub struct Thread {
     pub pages: Pages,
     pub ranges: Ranges,
     pub launcher: Launcher,
+    pub sites: Sites,
     pub recent: Recent,
     pub functions: Functions,
     /// What the driver has just refused to load.
     pub refused_image: Option<Code>,
     finds: Finds,
     pub tid: u32,
-    anchor_due: Ticks,
 }
 
 impl Thread {
     fn new(process: &'static Process) -> Thread {
         let lane = Lane::new(process);
         let printer = Printer::new(process);
-        let (tracker, walker, pages, ranges, finds, launcher, recent, functions, refused_image) = Default::default();
+        let (tracker, walker, pages, ranges, finds, launcher, sites, recent, functions, refused_image) =
+            Default::default();
         Thread {
             process,
             tracer: process.tracer,
@@ -186,6 +192,7 @@ impl Thread {
             ranges,
             finds,
             launcher,
+            sites,
             recent,
             functions,
             refused_image,

@@ -1,5 +1,6 @@
 //! What is worked out once from the settings and the API table. A forked child shares it.
 
+use crate::arch::Words;
 use crate::capture::{self, Outputs, Setter, Steps, Template};
 use crate::effort::Effort;
 use crate::failures::Faults;
@@ -70,6 +71,8 @@ pub struct Plan {
     pub stack_words: usize,
     pub steps: Steps,
     pub template: Option<Template>,
+    /// For a CUDA launch that can take the short way.
+    pub launch_mask: Option<Words>,
     /// The live log prints its calls.
     pub is_printed: bool,
     /// Even a successful call is captured: it is logged, names handles, or has a hook.
@@ -157,6 +160,7 @@ impl Tracer {
                 template: (names.has_class("query") && function.library == Library::Cuda && !function.checked)
                     .then(|| Template::new(id, &steps))
                     .flatten(),
+                launch_mask: steps.launch.and_then(|_| Words::mask(&function.params, stack_words)),
                 steps,
                 is_printed: log.prints_calls_of(id),
                 is_captured,

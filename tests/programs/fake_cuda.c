@@ -14,6 +14,9 @@ static uintptr_t objects = 0x1000;
 static void *context = (void *)0x700;
 static int create(void **handle) { return *handle = (void *)__atomic_add_fetch(&objects, 64, __ATOMIC_RELAXED), 0; }
 
+/* With $SAME_HANDLE set, a new object has the address of the last of its kind. */
+#define CREATE_AGAIN(handle) static void *last; return getenv("SAME_HANDLE") ? *handle = last, 0 : (create(handle), last = *handle, 0)
+
 static void (*log_callback)(void *, int, const char *, size_t);
 int cuLogsRegisterCallback(void *callback) { return log_callback = callback, 0; }
 void fake_say(const char *text) { log_callback ? log_callback(NULL, 0, text, strlen(text)) : (void)0; }
@@ -25,7 +28,7 @@ int cuUndescribed(int number) { return number + WHO; }
 int cuCtxSynchronize(void) { return pause(); }
 int cuCtxSetLimit(int limit, size_t value) { return 0; }
 int cuLaunchHostFunc(void *stream, void (*callback)(void *), void *data) { return callback(data), 0; }
-int cuStreamCreate(void **stream, unsigned flags) { return create(stream); }
+int cuStreamCreate(void **stream, unsigned flags) { CREATE_AGAIN(stream); }
 int cuStreamQuery(void *stream) { return 600; }
 int cuGraphCreate(void **graph, unsigned flags) { return create(graph); }
 int cuGraphAddNode_v2(void **node) { return create(node); }
@@ -48,7 +51,7 @@ int cuLibraryGetKernel(void **kernel) { return *kernel = (void *)0x500, 0; }
 int cuKernelGetFunction(void **function) { return getenv("REFUSE_FUNCTION") ? (unsetenv("REFUSE_FUNCTION"), 2) : (*function = (void *)0x540, 0); }
 int cuDeviceGetCount(int *count) { return *count = 1, 0; }
 int cuDeviceGetAttribute(int *value, int attribute) { return *value = attribute == 75 ? 9 : 0, 0; }
-int cuModuleGetFunction(void **function) { return create(function); }
+int cuModuleGetFunction(void **function) { CREATE_AGAIN(function); }
 /* It gives the address of the last function again, as if that had been freed. */
 int cuModuleEnumerateFunctions(void **functions) { return *functions = (void *)objects, 0; }
 /* Any graph holds one kernel node, of that last function. */

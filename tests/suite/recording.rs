@@ -174,11 +174,8 @@ fn a_lane_that_is_cut_between_records_or_missing_is_reported() {
 }
 
 /// Gives what `-t errors` says.
-fn assert_short_ways_match_the_long_one(program: &str) -> String {
-    let (sandbox, unstable) = (
-        Sandbox::with_fake_cuda(program),
-        regex::Regex::new(r"(?m)^[\d.]+ \[\d+\] |<[\d.]+.?s>|in [\d.]+.?s|0x\w{9,}").unwrap(),
-    );
+fn assert_short_ways_match_the_long_one(sandbox: Sandbox) -> String {
+    let unstable = regex::Regex::new(r"(?m)^[\d.]+ \[\d+\] |<[\d.]+.?s>|in [\d.]+.?s|0x\w{9,}").unwrap();
     let stable = |text: &str| Vec::from_iter(unstable.replace_all(text, "").lines().skip(1).map(String::from));
     // A call that is printed takes the long way.
     let long = stable(&sandbox.gputrace("run -o stdout -- ./app").ok().stdout);
@@ -191,12 +188,26 @@ fn assert_short_ways_match_the_long_one(program: &str) -> String {
 
 #[test]
 fn the_short_ways_record_and_report_what_the_long_one_does() {
-    assert_eq!(assert_short_ways_match_the_long_one("queries").matches("error: ").count(), 3);
+    assert_eq!(assert_short_ways_match_the_long_one(Sandbox::with_fake_cuda("queries")).matches("error: ").count(), 3);
+}
+
+#[test]
+fn so_does_the_shortest_way_for_a_kernels_argument() {
+    let errors = assert_short_ways_match_the_long_one(Sandbox::with_opencl("arguments"));
+    assert_eq!(errors.matches("error: ").count(), 2, "{errors}");
+}
+
+#[test]
+fn a_repeated_launch_follows_its_kernel_stream_context_and_memory() {
+    let errors = assert_short_ways_match_the_long_one(Sandbox::with_fake_cuda("sites"));
+    assert_eq!(errors.matches("which was released").count(), 3, "{errors}");
+    let pending = ["3 × new on the default stream", "3 × new on stream#2", " × old "];
+    assert_eq!(pending.map(|line| errors.matches(line).count()), [6, 2, 0], "{errors}");
 }
 
 #[test]
 fn a_function_that_is_asked_for_again_is_not_taken_for_an_unloaded_one() {
-    let errors = assert_short_ways_match_the_long_one("functions");
+    let errors = assert_short_ways_match_the_long_one(Sandbox::with_fake_cuda("functions"));
     assert!(errors.contains("`second`: the grid is 0") && errors.contains("a retry"), "{errors}");
 }
 

@@ -73,6 +73,14 @@ pub fn here() -> Caller {
     Caller { address, stack, frame_pointer }
 }
 
+#[inline(always)]
+pub fn stack_pointer() -> u64 {
+    let pointer;
+    // SAFETY: it only reads a register.
+    unsafe { std::arch::asm!("mov {}, rsp", out(reg) pointer, options(nomem, preserves_flags)) };
+    pointer
+}
+
 /// A debugger stops here, and can go on.
 #[inline(always)]
 pub fn breakpoint() {
@@ -140,12 +148,14 @@ framing_entry_with_floats!(pub traced_entry, crate::call::dispatch);
 framing_entry_with_floats!(unbound_entry, route::exports::bind);
 framing_entry!(pub watching_query_entry, crate::call::tiny::<false>);
 framing_entry!(pub recording_query_entry, crate::call::tiny::<true>);
-framing_entry!(pub watching_entry, crate::call::quick::<false, false, false>);
-framing_entry!(pub summing_entry, crate::call::quick::<false, true, false>);
-framing_entry!(pub recording_entry, crate::call::quick::<true, false, false>);
-framing_entry!(pub recording_and_summing_entry, crate::call::quick::<true, true, false>);
-framing_entry!(pub watching_launch_entry, crate::call::quick::<false, false, true>);
-framing_entry!(pub recording_launch_entry, crate::call::quick::<true, false, true>);
+framing_entry!(pub watching_argument_entry, crate::call::argument::<false>);
+framing_entry!(pub recording_argument_entry, crate::call::argument::<true>);
+framing_entry!(pub watching_entry, crate::call::quick::<false, false>);
+framing_entry!(pub summing_entry, crate::call::quick::<false, true>);
+framing_entry!(pub recording_entry, crate::call::quick::<true, false>);
+framing_entry!(pub recording_and_summing_entry, crate::call::quick::<true, true>);
+framing_entry!(pub watching_launch_entry, crate::call::launch::<false>);
+framing_entry!(pub recording_launch_entry, crate::call::launch::<true>);
 
 /// # Safety
 /// As [`invoke`], for a function that takes only integers, and none on the stack.
@@ -156,6 +166,46 @@ pub unsafe fn invoke_with_registers(frame: *const Frame, target: usize) -> u64 {
     unsafe {
         let [a, b, c, d, e, f] = (*frame).integers;
         std::mem::transmute::<usize, Function>(target)(a, b, c, d, e, f)
+    }
+}
+
+/// The words of a call that takes only integers, and either none on the stack or as many as `cuLaunchKernel`.
+#[derive(Clone, Copy)]
+pub struct Words(pub [u64; 11]);
+
+impl Words {
+    const ON_STACK: usize = 5;
+
+    /// The bits that these parameters have, if they are of such a call.
+    pub fn mask(params: &[Member], stack_words: usize) -> Option<Words> {
+        [0, Words::ON_STACK].contains(&stack_words).then_some(())?;
+        let mut mask = Words([0; _]);
+        for param in params {
+            let offset = param.offset as usize;
+            let at = offset.checked_sub(size_of::<Frame>()).map_or(offset / 8, |offset| 6 + offset / 8);
+            mask.0[at] = u64::MAX >> (64 - 8 * param.shape.size());
+        }
+        Some(mask)
+    }
+
+    /// # Safety
+    /// `frame` must be that of such a call.
+    #[inline(always)]
+    pub unsafe fn of(frame: *const Frame, stack_words: usize) -> Words {
+        let stack = if stack_words == 0 { &[0; Words::ON_STACK] } else { frame.wrapping_add(1).cast() };
+        // SAFETY: the caller's promise.
+        let ([a, b, c, d, e, f], [g, h, i, j, k]) = unsafe { ((*frame).integers, *stack) };
+        Words([a, b, c, d, e, f, g, h, i, j, k])
+    }
+
+    /// # Safety
+    /// As [`invoke`].
+    #[inline(always)]
+    pub unsafe fn invoke(self, target: usize) -> u64 {
+        type Function = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u64;
+        let [a, b, c, d, e, f, g, h, i, j, k] = self.0;
+        // SAFETY: the caller's promise. A function ignores the arguments that it does not take.
+        unsafe { std::mem::transmute::<usize, Function>(target)(a, b, c, d, e, f, g, h, i, j, k) }
     }
 }
 

@@ -108,7 +108,7 @@ impl Finder {
         self.known(index, address).or_else(|| {
             let end = self.end_of(address, &pointer.slot.object()).filter(|&end| end > address)?;
             let offset = if pointer.offset == 0 { String::new() } else { format!("+{}", pointer.offset) };
-            let buffer = self.add(index, within, address, objects::name(pointer.name()) + &offset);
+            let buffer = self.add(index, within, address, objects::name(pointer.name) + &offset);
             (buffer.address, buffer.bytes) = (Some(address), end - address);
             self.known(index, address)
         })

@@ -1,10 +1,16 @@
 //! One traced call, from entry to return. This is the long way, which any call can take.
 
+mod argument;
 mod eventful;
+mod launch;
 mod quick;
+mod sites;
 mod tiny;
 
+pub use argument::argument;
+pub use launch::launch;
 pub use quick::{entry_for, quick};
+pub use sites::Sites;
 pub use tiny::tiny;
 
 use crate::arch::{self, Frame};
@@ -44,6 +50,15 @@ impl Enclosing {
     fn enter(&self, route: &'static Route, frame: *mut Frame, depth: usize) -> Entered<'_> {
         self.depth.set(depth + 1);
         Entered { enclosing: self, route: self.route.replace(Some(route)), frame: self.frame.replace(frame), depth }
+    }
+
+    /// If it `is_empty`.
+    #[inline(always)]
+    fn enter_first(&self, route: &'static Route, frame: *mut Frame) -> Entered<'_> {
+        self.depth.set(1);
+        self.route.set(Some(route));
+        self.frame.set(frame);
+        Entered { enclosing: self, route: None, frame: std::ptr::null_mut(), depth: 0 }
     }
 }
 

@@ -1,19 +1,18 @@
-//! The short way for most calls: queries and kernel arguments, which are nothing but their record, and CUDA's launches.
+//! The short way for most calls: queries and kernel arguments, which are nothing but their record.
 //! At the first sign of anything more, a call goes on by the long way.
 
 use super::{Call, dispatch};
 use crate::arch::{self, Frame};
-use crate::capture::{self, Arguments, Capture, Leading, Outputs, Stage};
+use crate::capture::{self, Arguments, Capture, Leading, Outputs, Setter, Stage};
 use crate::kernels::given_function;
 use crate::pending::Flight;
 use crate::route::Route;
 use crate::sink::Mark;
 use crate::thread::{self, Thread};
 use crate::tracer::{Plan, Tracer};
-use gputrace_api::{Library, Shape, Status};
-use gputrace_trace::kernel::KernelId;
+use gputrace_api::{Shape, Status};
 use gputrace_trace::options::{Settings, Topic};
-use gputrace_trace::record::work::{Task, Work};
+use gputrace_trace::record::work::Work;
 use gputrace_trace::record::{Outcome, Ticks};
 
 /// The entry point for a function's calls.
@@ -24,13 +23,15 @@ pub fn entry_for(plan: &Plan, settings: &Settings) -> unsafe extern "C" fn() {
         && !function.params.iter().any(|param| matches!(param.shape, Shape::Float { .. }));
     let is_plain =
         is_bare && (!plan.is_eventful || plan.gets_function) && !plan.watch.has_more && plan.stack_words == 0;
-    let is_launch = plan.watch.launch.is_some() && function.library == Library::Cuda && plan.work.is_some();
+    let is_launch = plan.launch_mask.is_some() && plan.work.is_some();
     match (records, sums) {
         (true, false) if is_bare && is_launch && !plan.has_extras => arch::recording_launch_entry,
         (false, false) if is_bare && is_launch && !plan.has_extras => arch::watching_launch_entry,
         _ if !is_plain => arch::traced_entry,
         (true, false) if plan.template.is_some() => arch::recording_query_entry,
         (false, false) if plan.template.is_some() => arch::watching_query_entry,
+        (true, false) if plan.setter == Some(Setter::PLAIN) => arch::recording_argument_entry,
+        (false, false) if plan.setter == Some(Setter::PLAIN) => arch::watching_argument_entry,
         (true, true) => arch::recording_and_summing_entry,
         (true, false) => arch::recording_entry,
         _ if matches!(plan.steps.outputs, Outputs::Other) && !plan.gets_function => arch::traced_entry,
@@ -46,7 +47,6 @@ struct Begun {
     mark: Mark,
     start: Ticks,
     leading: Leading,
-    launch: Option<(Flight, KernelId)>,
     /// What `cuKernelGetFunction` should give.
     function: Option<u64>,
 }
@@ -54,7 +54,7 @@ struct Begun {
 /// # Safety
 /// `frame` must be the frame of a call that took `route`, whose entry is from [`entry_for`].
 #[inline(never)]
-pub unsafe extern "C-unwind" fn quick<const RECORDS: bool, const SUMS: bool, const LAUNCHES: bool>(
+pub unsafe extern "C-unwind" fn quick<const RECORDS: bool, const SUMS: bool>(
     route: &'static Route,
     frame: *mut Frame,
 ) -> u64 {
@@ -62,29 +62,23 @@ pub unsafe extern "C-unwind" fn quick<const RECORDS: bool, const SUMS: bool, con
     // SAFETY: the caller's promise.
     let capture = Capture::new(route, unsafe { Arguments::new(frame, plan) });
     let Some(begun) = local.with_ready_thread(
-        RECORDS || LAUNCHES,
+        RECORDS,
         #[inline(always)]
-        |thread| begin::<RECORDS, SUMS, LAUNCHES>(thread, &capture),
+        |thread| begin::<RECORDS, SUMS>(thread, &capture),
     ) else {
         // SAFETY: as above.
         return unsafe { dispatch(route, frame) };
     };
-    let is_lent = (RECORDS || SUMS) && !LAUNCHES && capture.lend_count();
-    let entered = local.enclosing.enter(route, frame, 0);
-    // SAFETY: the target is what the program called, and only a launch has arguments on the stack.
-    let result = unsafe {
-        if LAUNCHES {
-            arch::invoke(frame, plan.stack_words, route.target)
-        } else {
-            arch::invoke_with_registers(frame, route.target)
-        }
-    };
+    let is_lent = (RECORDS || SUMS) && capture.lend_count();
+    let entered = local.enclosing.enter_first(route, frame);
+    // SAFETY: all the arguments are in the frame's registers, and the target is what the program called.
+    let result = unsafe { arch::invoke_with_registers(frame, route.target) };
     drop(entered);
     let has_ended = result as i32 == 0
-        && (RECORDS || LAUNCHES || capture.gave_known_handles(begun.tracer))
+        && (RECORDS || capture.gave_known_handles(begun.tracer))
         && (begun.function.is_none() || begun.function == given_function(&capture))
-        && if RECORDS || SUMS || LAUNCHES {
-            let now = if RECORDS || SUMS { arch::ticks() } else { begun.start };
+        && if RECORDS || SUMS {
+            let now = arch::ticks();
             local
                 .with_ready_thread(
                     RECORDS,
@@ -97,38 +91,23 @@ pub unsafe extern "C-unwind" fn quick<const RECORDS: bool, const SUMS: bool, con
             true
         };
     if !has_ended {
-        let Begun { mark, start, leading, launch, tracer, .. } = begun;
+        let Begun { mark, start, leading, .. } = begun;
         let (leading, filled) = (RECORDS.then_some(leading), is_lent.then(|| capture.filled.get()));
-        return finish_slowly(
-            route,
-            frame,
-            Left { mark, start, leading, filled, flight: launch.map(|launch| launch.0) },
-            tracer,
-            result,
-        );
+        return finish_slowly(route, frame, Left { mark, start, leading, filled, flight: None }, result);
     }
-    plan.setter.as_ref().filter(|_| !LAUNCHES).map(|setter| capture::keep_argument(begun.tracer, &capture, setter));
+    plan.setter.as_ref().map(|setter| capture::keep_argument(begun.tracer, &capture, setter));
     result
 }
 
 #[inline(always)]
-fn begin<const RECORDS: bool, const SUMS: bool, const LAUNCHES: bool>(
-    thread: &mut Thread,
-    capture: &Capture,
-) -> Option<Begun> {
+fn begin<const RECORDS: bool, const SUMS: bool>(thread: &mut Thread, capture: &Capture) -> Option<Begun> {
     let (plan, tracer) = (capture.plan, thread.tracer);
     (thread.are_objects_fine(capture) && (RECORDS || !capture.asks_for_handle(tracer))).then_some(())?;
-    let launch =
-        if LAUNCHES { Some((thread.begin_plain_launch(capture)?, thread.fine_kernel(capture)?)) } else { None };
-    if LAUNCHES {
-        thread.recent.is_settled().then_some(())?;
-        thread.count_work(true);
-    }
-    let function = if !LAUNCHES && plan.gets_function { Some(thread.expected_function(capture)?) } else { None };
+    let function = if plan.gets_function { Some(thread.expected_function(capture)?) } else { None };
     let mut slot = thread.lane.slot(0)?;
     let (len, leading) = if RECORDS { capture.entry(tracer, slot.values()) } else { Default::default() };
     let start = if RECORDS || SUMS { arch::ticks() } else { Ticks(1) };
-    Some(Begun { tracer, mark: slot.publish(plan.id, len, start), start, leading, launch, function })
+    Some(Begun { tracer, mark: slot.publish(plan.id, len, start), start, leading, function })
 }
 
 #[inline(always)]
@@ -139,21 +118,17 @@ fn end<const RECORDS: bool, const SUMS: bool>(
     now: Ticks,
 ) -> Option<()> {
     let (id, duration) = (capture.plan.id, now.since(begun.start));
-    (!(RECORDS || SUMS) || thread.is_prepared(now)).then_some(())?;
+    thread.is_prepared(now).then_some(())?;
     if SUMS {
         thread.profile?.add_quickly(id, thread.lane.cursor.anchor.duration_ns(duration))?;
     }
-    let work = begun.launch.map(|(flight, kernel)| {
-        thread.add_launch(capture, &flight, Some(kernel));
-        Work { task: Task::Launch(Some(kernel)), ..Work::default() }
-    });
     if RECORDS {
         thread.lane.call(
             0,
             id,
             now,
             duration,
-            (Outcome::default(), work.as_ref()),
+            (Outcome::default(), None),
             #[inline(always)]
             |out, slot| {
                 capture.exit(begun.tracer, out, Stage::Succeeded, slot.map(|slot| (slot, begun.leading)), 0);
@@ -177,7 +152,7 @@ pub(super) struct Left {
 
 #[cold]
 #[inline(never)]
-pub(super) fn finish_slowly(route: &'static Route, frame: *mut Frame, left: Left, tracer: &Tracer, result: u64) -> u64 {
+pub(super) fn finish_slowly(route: &'static Route, frame: *mut Frame, left: Left, result: u64) -> u64 {
     // SAFETY: it is still the call's frame.
     let mut call = unsafe { Call::new(route, frame, 0) };
     (call.start, call.mark, call.leading, call.flight) = (left.start, Some(left.mark), left.leading, left.flight);
@@ -186,5 +161,5 @@ pub(super) fn finish_slowly(route: &'static Route, frame: *mut Frame, left: Left
         call.capture.filled.set(filled);
         call.capture.arguments.set(count, call.capture.filled.as_ptr() as u64);
     }
-    call.finish(route, tracer, result)
+    call.finish(route, crate::tracer::get(), result)
 }

@@ -19,19 +19,19 @@ pub unsafe extern "C-unwind" fn tiny<const RECORDS: bool>(route: &'static Route,
         false,
         #[inline(always)]
         |thread| {
-            let template = plan.template.as_ref().filter(|template| template.admits(&capture))?;
-            let mut slot = thread.lane.slot(0)?;
+            let template = plan.template.as_ref()?;
+            let (words, mut slot) = (template.admit(&capture)?, thread.lane.slot(0)?);
             let (len, start) =
-                if RECORDS { (template.entry(&capture, slot.values()), arch::ticks()) } else { (0, Ticks(1)) };
+                if RECORDS { (template.entry(words, slot.values()), arch::ticks()) } else { (0, Ticks(1)) };
             Some((template, slot.publish(template.id, len, start), start, thread.tracer))
         },
     );
     let Some((template, mark, start, tracer)) = begun else {
         cold_path();
         // SAFETY: as above.
-        return unsafe { quick::<RECORDS, false, false>(route, frame) };
+        return unsafe { quick::<RECORDS, false>(route, frame) };
     };
-    let entered = local.enclosing.enter(route, frame, 0);
+    let entered = local.enclosing.enter_first(route, frame);
     // SAFETY: all the arguments are in the frame's registers, and the target is what the program called.
     let result = unsafe { arch::invoke_with_registers(frame, route.target) };
     drop(entered);
@@ -44,22 +44,17 @@ pub unsafe extern "C-unwind" fn tiny<const RECORDS: bool>(route: &'static Route,
                     #[inline(always)]
                     |thread| {
                         thread.is_prepared(now).then_some(())?;
-                        thread.lane.blank_call(&template.blank, (start, now), template.numbers(&capture, tracer)?)
+                        let handle = template.given_handle(&capture, local, thread.tracer)?;
+                        thread.lane.blank_call(&template.blank, (start, now), template.numbers(&capture, handle)?)
                     },
                 )
                 .is_some()
         } else {
-            template.gave_known_handle(&capture, tracer)
+            template.given_handle(&capture, local, tracer).is_some()
         };
     if !has_ended {
         cold_path();
-        return finish_slowly(
-            route,
-            frame,
-            Left { mark, start, leading: None, filled: None, flight: None },
-            tracer,
-            result,
-        );
+        return finish_slowly(route, frame, Left { mark, start, leading: None, filled: None, flight: None }, result);
     }
     mark.clear();
     result

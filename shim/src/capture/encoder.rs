@@ -54,7 +54,7 @@ pub fn write_bytes(out: &mut Writer, handles: &Handles, bytes: &[u8], size: usiz
     out.string(Tag::Bytes, bytes, size > bytes.len());
 }
 
-#[inline]
+#[inline(always)]
 pub fn write_pointer(out: &mut Writer, allocation: Handle, offset: u64) {
     out.head(Tag::Pair, POINTER);
     out.head(Tag::Handle, allocation.pack());
@@ -64,7 +64,7 @@ pub fn write_pointer(out: &mut Writer, allocation: Handle, offset: u64) {
 /// By the allocation that it is in, if there is one.
 fn write_address(out: &mut Writer, address: u64) {
     match addresses::find_alive(address) {
-        Some(pointer) => write_pointer(out, pointer.name(), pointer.offset),
+        Some(pointer) => write_pointer(out, pointer.name, pointer.offset),
         None => out.head(Tag::Address, address),
     }
 }
@@ -149,7 +149,7 @@ impl Encoder<'_> {
             Flow::In | Flow::InOut => None,
             // The object that the call makes has its name by now.
             Flow::New if function.role.as_ref().is_none_or(|role| role.kind != kind) => handles.name_new(kind, raw),
-            _ => handles.find_or_name(kind, raw, function.library).and_then(|slot| slot.handle(kind)),
+            _ => handles.find_or_name(kind, raw, function.library).and_then(|slot| slot.name()),
         };
         match handle {
             Some(handle) => self.out.head(Tag::Handle, handle.pack()),

@@ -4,47 +4,77 @@ use super::encoder::{Encoder, MAX_BYTES, RESERVE, Scope, write_bytes, write_poin
 use super::memory::{Memory, unsigned};
 use super::steps::{Step, StepKind};
 use super::{Capture, Stage};
-use crate::objects::addresses;
+use crate::objects::{Slot, addresses};
 use crate::tracer::Tracer;
 use gputrace_api::{Flow, KindId, Launch, Library};
 use gputrace_trace::kernel::{KernelId, Param};
-use gputrace_trace::record::wire::{BYTES_WITH_POINTERS, Tag, Writer};
+use gputrace_trace::record::wire::{BYTES_WITH_POINTERS, Handle, Tag, Writer};
+use std::num::NonZero;
 
 const CU_LAUNCH_PARAM_BUFFER_POINTER: u64 = 1;
 const CU_LAUNCH_PARAM_BUFFER_SIZE: u64 = 2;
 
-impl Capture {
-    /// Writes any step, with a short cut for a good CUDA launch of a kernel that has been described.
+/// A CUDA launch of a live kernel that has been described.
+#[derive(Clone, Copy)]
+pub struct Launched {
+    slot: &'static Slot,
+    name: u64,
+    pub id: KernelId,
+    pub params: Option<&'static [Param]>,
+    /// `kernelParams` and `extra`.
+    pub lists: [u64; 2],
+}
+
+impl Launched {
+    /// Whether its handle still stands for that kernel.
+    #[inline(always)]
+    pub fn holds(&self) -> bool {
+        self.slot.has_alive(Handle::unpack(self.name)) && self.slot.kernel() == Some(self.id)
+    }
+
+    /// Once it has succeeded.
     #[inline(never)]
-    pub(super) fn step(&self, tracer: &'static Tracer, room: &mut [u8], step: &Step, stage: Stage) -> usize {
-        if let (StepKind::Launch(kind, launch), Stage::Succeeded) = (step.kind, stage)
-            && launch.params.is_some()
-            && let Some(memory) = self.trusted_memory()
-            && let Some(slot) = self.slot(tracer, kind, step.offset)
-            && let Some((id, handle)) = slot.kernel().zip(slot.handle(kind))
-            && let Some(params) = &tracer.descriptions[id as usize].description.params
-        {
-            let mut out = Writer::new(room, 0);
-            out.head(Tag::Kernel, u64::from(id) * 2 + 1);
-            out.head(Tag::Handle, handle.pack());
+    pub fn write(&self, room: &mut [u8]) -> usize {
+        let out = &mut Writer::new(room, 0);
+        // SAFETY: the driver has just read the arguments.
+        let (params, memory) = (self.params, unsafe { Memory::trusted_if(true) });
+        out.head(Tag::Kernel, u64::from(self.id) * 2 + u64::from(params.is_some()));
+        out.head(Tag::Handle, self.name);
+        if let Some(params) = params {
             out.head(Tag::List, 0);
-            write_passed(&mut out, self.argument_lists(launch), params, memory);
+            write_passed(out, self.lists, params, memory);
             out.head(Tag::End, 0);
-            return out.position();
         }
-        self.param(tracer, room, step.param, stage)
+        out.position()
+    }
+}
+
+impl Capture {
+    #[inline(always)]
+    pub fn launched(&self, tracer: &'static Tracer) -> Option<Launched> {
+        let offsets = self.plan.steps.launch?;
+        let slot = tracer.handles.live_slot(tracer.kinds.kernel, self.arguments.word(offsets.kernel))?;
+        let (name, id) = (slot.name()?.pack(), slot.kernel()?);
+        let params = tracer.descriptions[id as usize].description.params.as_deref();
+        Some(Launched { slot, name, id, params, lists: self.argument_lists() })
     }
 
     /// A CUDA launch's `kernelParams` and `extra`.
     #[inline(always)]
-    pub fn argument_lists(&self, launch: Launch) -> [u64; 2] {
-        let mut lists = [0; 2];
-        for (list, at) in lists.iter_mut().zip([launch.params, launch.extra]) {
-            if let Some(at) = at {
-                *list = self.arguments.word(self.plan.function.params[usize::from(at)].offset);
-            }
+    pub fn argument_lists(&self) -> [u64; 2] {
+        let word = |offset: Option<NonZero<u32>>| offset.map_or(0, |offset| self.arguments.word(offset.get()));
+        self.plan.steps.launch.map_or([0; 2], |offsets| [word(offsets.lists[0]), word(offsets.lists[1])])
+    }
+
+    /// Writes any step, with a short cut for a good CUDA launch of a kernel that has been described.
+    #[inline(never)]
+    pub(super) fn step(&self, tracer: &'static Tracer, room: &mut [u8], step: &Step, stage: Stage) -> usize {
+        if let (StepKind::Launch(..), Stage::Succeeded) = (step.kind, stage)
+            && let Some(launched) = self.launched(tracer)
+        {
+            return launched.write(room);
         }
-        lists
+        self.param(tracer, room, step.param, stage)
     }
 }
 
@@ -107,13 +137,17 @@ fn write_passed(out: &mut Writer, [array, extra]: [u64; 2], params: &[Param], me
         let (address, size) = (arguments.get(index, param, |at| memory.word(at)), param.size as usize);
         match memory.read(address, size.min(MAX_BYTES)) {
             Some(bytes) if size == 4 => out.string(Tag::Bytes, &bytes[..4], false),
+            Some(bytes) if size == 8 => match addresses::find_alive(unsigned(&bytes, 8)) {
+                Some(pointer) => write_pointer(out, pointer.name, pointer.offset),
+                None => out.string(Tag::Bytes, &bytes[..8], false),
+            },
             Some(bytes) => out.lend(|room| write_argument(room, &bytes, size)),
             None => out.head(Tag::Unread, address),
         }
     }
 }
 
-/// Writes the first `bytes` of a kernel's argument of `size`, with any pointers in it by name.
+/// Writes the first `bytes` of a kernel's argument of `size`, which is more than a word, with any pointers in it by name.
 #[inline(never)]
 fn write_argument(room: &mut [u8], bytes: &[u8], size: usize) -> usize {
     let (mut out, words) = (Writer::new(room, 0), if size.is_multiple_of(8) { bytes.as_chunks().0 } else { &[] });
@@ -121,14 +155,13 @@ fn write_argument(room: &mut [u8], bytes: &[u8], size: usize) -> usize {
         .filter_map(|(at, &word)| Some((8 * at as u64, addresses::find_alive(u64::from_le_bytes(word))?)));
     match pointers.next() {
         None => out.string(Tag::Bytes, bytes, size > bytes.len()),
-        Some((_, pointer)) if size == 8 => write_pointer(&mut out, pointer.name(), pointer.offset),
         Some(first) => {
             out.head(Tag::Pair, BYTES_WITH_POINTERS);
             out.string(Tag::Bytes, bytes, size > bytes.len());
             out.head(Tag::List, 1);
             for (at, pointer) in std::iter::once(first).chain(pointers) {
                 out.head(Tag::Unsigned, at);
-                write_pointer(&mut out, pointer.name(), pointer.offset);
+                write_pointer(&mut out, pointer.name, pointer.offset);
             }
             out.head(Tag::End, 0);
         }

@@ -62,8 +62,8 @@ impl Memory {
     pub fn read<'a>(self, address: u64, len: usize) -> Option<Cow<'a, [u8]>> {
         match address {
             0 => None,
-            _ if self.is_trusted || room::is_on_stack(address, len as u64) => {
-                // SAFETY: see `trusted_if` and `is_on_stack`.
+            _ if self.is_trusted || room::stack_in_use().holds(address, len as u64) => {
+                // SAFETY: see `trusted_if` and `InUse`.
                 Some(Cow::Borrowed(unsafe { std::slice::from_raw_parts(address as *const u8, len) }))
             }
             _ => copy(address, len).map(Cow::Owned),
@@ -131,7 +131,7 @@ impl Pages {
         let is_checked = || {
             self.0[(address / PAGE) as usize % 32] == address / PAGE && address >= PAGE && address % PAGE <= PAGE - 8
         };
-        (room::is_on_stack(address, 8) || (is_wanted && is_checked()))
+        (room::stack_in_use().holds(address, 8) || (is_wanted && is_checked()))
             .then(|| Memory { is_trusted: true }.word(address))?
     }
 }

@@ -4,13 +4,15 @@ mod arguments;
 mod encoder;
 mod launch;
 pub mod memory;
+mod setter;
 mod steps;
 mod template;
 
 pub use arguments::Arguments;
 pub use encoder::write_pointer;
-pub use launch::argument_addresses;
-pub use steps::{Outputs, Setter, Steps, handle_keys};
+pub use launch::{Launched, argument_addresses};
+pub use setter::{Setter, keep_argument};
+pub use steps::{Outputs, Steps, handle_keys};
 pub use template::Template;
 
 use crate::objects::{Slot, addresses};
@@ -53,6 +55,13 @@ pub struct Capture {
 pub struct Leading {
     start: u16,
     len: u16,
+}
+
+impl Leading {
+    #[inline(always)]
+    pub fn copy(self, slot: &[u8], out: &mut Writer) {
+        out.raw_prefix(&slot[self.start.into()..], self.len.into());
+    }
 }
 
 impl Capture {
@@ -111,7 +120,7 @@ impl Capture {
     #[inline(always)]
     pub fn entry(&self, tracer: &'static Tracer, slot: &mut [u8]) -> (usize, Leading) {
         let (mut out, steps) = (Writer::new(slot, 0), &self.plan.steps);
-        if let Some(Step { kind: StepKind::Launch(kind, _), offset, param, .. }) = steps.ahead {
+        if let Some(Step { kind: StepKind::Launch(kind), offset, param, .. }) = steps.ahead {
             match self.named_kernel(tracer, &mut out, kind, offset) {
                 Some((tag, number)) => out.wide_head(tag, number),
                 None => out.lend(|room| self.param(tracer, room, param, Stage::Entered)),
@@ -138,7 +147,7 @@ impl Capture {
             out.lend(|room| self.step(tracer, room, step, stage));
         }
         match leading {
-            Some((slot, Leading { start, len })) => out.raw_prefix(&slot[start.into()..], len.into()),
+            Some((slot, leading)) => leading.copy(slot, out),
             None => self
                 .plan
                 .steps
@@ -171,7 +180,7 @@ impl Capture {
                 StepKind::Signed32 => Some(signed_head((word as i32).into())),
                 StepKind::Constant32(set) => Some(constant(out, set, word as u32)),
                 StepKind::Handle(_) if word == 0 => Some((Tag::Address, 0)),
-                StepKind::Handle(kind) => self.slot(tracer, kind, step.offset).and_then(|slot| handle(slot, kind)),
+                StepKind::Handle(kind) => self.slot(tracer, kind, step.offset).and_then(handle),
                 StepKind::Kernel(kind) => self.named_kernel(tracer, out, kind, step.offset),
                 StepKind::Address => (!addresses::may_hold(word)).then_some((Tag::Address, word)),
                 StepKind::Launch(..) | StepKind::Other => None,
@@ -203,7 +212,7 @@ impl Capture {
     #[inline(always)]
     fn named_kernel(&self, tracer: &Tracer, out: &mut Writer, kind: KindId, offset: u32) -> Option<(Tag, u64)> {
         let slot = self.slot(tracer, kind, offset)?;
-        let (id, handle) = slot.kernel().zip(handle(slot, kind))?;
+        let (id, handle) = slot.kernel().zip(handle(slot))?;
         out.head(Tag::Kernel, u64::from(id) * 2);
         Some(handle)
     }
@@ -307,28 +316,14 @@ impl Capture {
 }
 
 #[inline(always)]
-fn handle(slot: &Slot, kind: KindId) -> Option<(Tag, u64)> {
-    Some((Tag::Handle, slot.handle(kind)?.pack()))
+fn handle(slot: &Slot) -> Option<(Tag, u64)> {
+    Some((Tag::Handle, slot.name()?.pack()))
 }
 
 #[inline(always)]
 fn constant(out: &mut Writer, set: SetId, value: u32) -> (Tag, u64) {
     out.head(Tag::Constant, set.into());
     (Tag::Unsigned, value.into())
-}
-
-/// Keeps what a successful `clSetKernelArg` or its kin has set, for the launches to show.
-#[inline(always)]
-pub fn keep_argument(tracer: &Tracer, capture: &Capture, setter: &Setter) -> Option<()> {
-    let word = |offset| capture.arguments.word(offset);
-    let values = capture.slot(tracer, setter.kind, setter.kernel)?.values()?;
-    values.set(
-        tracer,
-        word(setter.index) as u32 as usize,
-        setter.size.map(word),
-        word(setter.value),
-        capture.memory(Stage::Succeeded),
-    )
 }
 
 #[cold]

@@ -1,6 +1,7 @@
 //! Short cuts for the commonest kinds of parameter, which save walking their shapes at each call.
 
-use gputrace_api::{Api, Flow, Function, Integer, KindId, Launch, Length, Member, Pointer, SetId, Shape, Verb};
+use gputrace_api::{Api, Flow, Function, Integer, KindId, Length, Member, Pointer, SetId, Shape, Verb};
+use std::num::NonZero;
 
 pub struct Step {
     pub kind: StepKind,
@@ -20,7 +21,7 @@ pub enum StepKind {
     Handle(KindId),
     /// A kernel that is named but not launched.
     Kernel(KindId),
-    Launch(KindId, Launch),
+    Launch(KindId),
     /// A pointer to a kernel's argument, with the offset of its size.
     Argument(u32, &'static [KindId]),
     /// Pointers to one value that the call writes.
@@ -66,6 +67,14 @@ pub struct Steps {
     pub leading: Box<[Step]>,
     pub rest: Box<[Step]>,
     pub outputs: Outputs,
+    pub launch: Option<LaunchOffsets>,
+}
+
+/// Those of a CUDA launch's kernel, and of its `kernelParams` and `extra`. The driver must vouch for its arguments.
+#[derive(Clone, Copy)]
+pub struct LaunchOffsets {
+    pub kernel: u32,
+    pub lists: [Option<NonZero<u32>>; 2],
 }
 
 /// The handles that a successful call can give the program, other than that of an object that it makes.
@@ -135,7 +144,7 @@ fn kind(function: &Function, shape: &'static Shape) -> StepKind {
         &Shape::Constant { set, integer: U32 } => StepKind::Constant32(set),
         &Shape::Handle { kind, .. } => StepKind::Handle(kind),
         &Shape::Kernel { kind, launch: None } => StepKind::Kernel(kind),
-        &Shape::Kernel { kind, launch: Some(launch) } => StepKind::Launch(kind, launch),
+        &Shape::Kernel { kind, launch: Some(_) } => StepKind::Launch(kind),
         Shape::Pointer(pointer) => match (&**pointer, &pointer.lengths[..]) {
             (Pointer { to: Shape::BytesOrHandle(kinds), .. }, &[Length::Member(size)]) => {
                 StepKind::Argument(function.params[usize::from(size)].offset, kinds)
@@ -165,38 +174,19 @@ impl Steps {
         let is_value =
             |param: &&Member| !matches!(param.shape, Shape::Pointer(_) | Shape::Kernel { launch: Some(_), .. });
         let (leading, rest) = params.split_at(params.iter().take_while(is_value).count());
+        let offset = |at: Option<u8>| NonZero::new(function.params[usize::from(at?)].offset);
+        let launch = function.params.iter().find_map(|param| match param.shape {
+            Shape::Kernel { launch: Some(launch), .. } if launch.params.is_some() && !function.checked => {
+                Some(LaunchOffsets { kernel: param.offset, lists: [launch.params, launch.extra].map(offset) })
+            }
+            _ => None,
+        });
         Steps {
+            launch,
             ahead,
             leading: leading.iter().map(step).collect(),
             rest: rest.iter().map(step).collect(),
             outputs: Outputs::new(api, function),
         }
-    }
-}
-
-/// The offsets of the parameters of a function that sets an OpenCL kernel's argument.
-pub struct Setter {
-    pub kind: KindId,
-    pub kernel: u32,
-    pub index: u32,
-    /// Those that take a shared pointer have none.
-    pub size: Option<u32>,
-    pub value: u32,
-}
-
-impl Setter {
-    pub fn new(function: &Function) -> Option<Setter> {
-        let [kernel @ Member { shape: Shape::Kernel { kind, .. }, .. }, index, size @ .., value] = &function.params[..]
-        else {
-            return None;
-        };
-        let (kind, size) = (*kind, size.first().map(|size| size.offset));
-        function.name.starts_with("clSetKernelArg").then_some(Setter {
-            kind,
-            kernel: kernel.offset,
-            index: index.offset,
-            size,
-            value: value.offset,
-        })
     }
 }

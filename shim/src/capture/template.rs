@@ -3,120 +3,106 @@
 use super::Capture;
 use super::memory::{Memory, unsigned};
 use super::steps::{StepKind, Steps};
+use crate::thread::Local;
 use crate::tracer::Tracer;
 use gputrace_api::{FunctionId, KindId};
-use gputrace_trace::record::blank::{Blank, NOWHERE};
-use gputrace_trace::record::wire::{Tag, Writer};
+use gputrace_trace::record::blank::{Blank, NUMBERS};
+use gputrace_trace::record::wire::{Handle, Tag, Writer};
 
-const FIELDS: usize = 3;
 const ENTRY: usize = 48;
 
-/// One parameter.
-#[derive(Clone, Copy)]
-struct Field {
-    /// The bits of its word that count, and those that must be clear.
-    mask: u64,
-    forbidden: u64,
-    is_output: bool,
-    entry_place: u8,
-    place: u8,
-}
-
-/// Only for a function whose outputs can be trusted. All that a call needs of its plan is in here, in few lines of the cache.
+/// Only for a function whose outputs can be trusted. It has all that a call needs of its plan, and what is needed without
+/// a recording is in the first line of the cache.
+#[repr(C, align(64))]
 pub struct Template {
+    /// For each parameter: the bits of its word that must be clear, and those that count.
+    forbidden: [u64; NUMBERS],
+    masks: [u64; NUMBERS],
     pub id: FunctionId,
-    fields: [Field; FIELDS],
     /// The first parameter is a place for a handle of this kind.
     handle: Option<KindId>,
-    pub blank: Blank,
-    entry: [u8; ENTRY],
+    is_output: [bool; NUMBERS],
+    entry_places: [u8; NUMBERS],
     entry_len: u8,
+    entry: [u8; ENTRY],
+    pub blank: Blank,
 }
 
 impl Template {
     pub fn new(id: FunctionId, steps: &Steps) -> Option<Template> {
         let kinds = Vec::from_iter(steps.ahead.iter().chain(&steps.leading).chain(&steps.rest).map(|step| step.kind));
-        let (mut entry, none) = (
-            [0; ENTRY],
-            Field { mask: 0, forbidden: 0, is_output: false, entry_place: ENTRY as u8 - 8, place: NOWHERE },
-        );
-        let (mut fields, mut handle, mut fits) = ([none; FIELDS], None, kinds.len() <= FIELDS);
+        let (mut forbidden, mut masks, mut is_output, mut handle) =
+            <([u64; NUMBERS], [u64; NUMBERS], [bool; NUMBERS], _)>::default();
+        let (mut entry, mut entry_places, mut fits) = ([0; ENTRY], [ENTRY as u8 - 8; NUMBERS], kinds.len() <= NUMBERS);
         let mut before = Writer::new(&mut entry, 0);
-        let blank = Blank::new(id, |after| {
-            for (at, (field, &kind)) in fields.iter_mut().zip(&kinds).enumerate() {
-                let (is_output, tag, set) = match kind {
+        let blank = Blank::new(id, |after, places| {
+            for (at, &kind) in kinds.iter().enumerate().take(NUMBERS) {
+                let (tag, set);
+                (is_output[at], tag, set) = match kind {
                     StepKind::Unsigned32 | StepKind::Signed32 => (false, Tag::Unsigned, None),
                     StepKind::Constant32(set) => (false, Tag::Unsigned, Some(set)),
                     StepKind::Handle(_) => (false, Tag::Address, None),
                     StepKind::SignedOutput32 => (true, Tag::Unsigned, None),
                     StepKind::ConstantOutput32(set) => (true, Tag::Unsigned, Some(set)),
-                    StepKind::HandleOutput(kind) if at == 0 => (handle.replace(kind).is_none(), Tag::Handle, None),
+                    StepKind::HandleOutput(kind) if at == 0 => {
+                        (Option::replace(&mut handle, kind).is_none(), Tag::Handle, None)
+                    }
                     _ => return fits = false,
                 };
                 set.inspect(|&set| after.head(Tag::Constant, set.into()));
-                set.filter(|_| !is_output).inspect(|&set| before.head(Tag::Constant, set.into()));
-                let (mask, forbidden) = match (is_output, tag) {
+                set.filter(|_| !is_output[at]).inspect(|&set| before.head(Tag::Constant, set.into()));
+                (masks[at], forbidden[at]) = match (is_output[at], tag) {
                     (true, _) => (u64::MAX, 0),
                     (_, Tag::Address) => (u64::MAX, u64::MAX),
                     _ => (u32::MAX.into(), 0xffff_ff00),
                 };
-                let entry_place = before.blank_head(if is_output { Tag::Unread } else { tag }, 8);
-                *field = Field {
-                    mask,
-                    forbidden,
-                    is_output,
-                    entry_place,
-                    place: after.blank_head(tag, if at == 0 { 2 } else { 1 }),
-                };
+                entry_places[at] = before.blank_head(if is_output[at] { Tag::Unread } else { tag }, 8);
+                places[at] = after.blank_head(tag, if at == 0 { 2 } else { 1 });
             }
         });
         let entry_len = before.position() as u8;
-        fits.then_some(Template { id, fields, handle, blank, entry, entry_len })
+        fits.then_some(Template { forbidden, masks, id, handle, is_output, entry_places, entry_len, entry, blank })
     }
 
+    /// The call's words, if its numbers are small and its handles NULL.
     #[inline(always)]
-    fn words(&self, capture: &Capture) -> [u64; FIELDS] {
-        [0, 1, 2].map(
-            #[inline(always)]
-            |at| capture.arguments.word(8 * at as u32) & self.fields[at].mask,
-        )
-    }
-
-    /// Whether the call's numbers are small, and its handles NULL.
-    #[inline(always)]
-    pub fn admits(&self, capture: &Capture) -> bool {
-        self.words(capture).iter().zip(&self.fields).fold(0, |bits, (word, field)| bits | word & field.forbidden) == 0
+    pub fn admit(&self, capture: &Capture) -> Option<[u64; NUMBERS]> {
+        let words = [0, 8, 16].map(|offset| capture.arguments.word(offset));
+        (words.iter().zip(self.forbidden).fold(0, |bits, (word, forbidden)| bits | word & forbidden) == 0)
+            .then_some(words)
     }
 
     /// As [`Capture::entry`].
     #[inline(always)]
-    pub fn entry(&self, capture: &Capture, slot: &mut [u8]) -> usize {
+    pub fn entry(&self, words: [u64; NUMBERS], slot: &mut [u8]) -> usize {
         slot[..ENTRY].copy_from_slice(&self.entry);
-        for (word, field) in self.words(capture).into_iter().zip(&self.fields) {
-            slot[field.entry_place.into()..][..8].copy_from_slice(&word.to_le_bytes());
+        for at in 0..NUMBERS {
+            slot[self.entry_places[at].into()..][..8].copy_from_slice(&(words[at] & self.masks[at]).to_le_bytes());
         }
         self.entry_len.into()
     }
 
-    /// Whether the handle that a call has given, if any, has a name.
+    /// The handle that a successful call has given, if it gives one. Nothing unless that has a name.
     #[inline(always)]
-    pub fn gave_known_handle(&self, capture: &Capture, tracer: &Tracer) -> bool {
-        self.handle.is_none() || capture.gave_known_handles(tracer)
+    pub fn given_handle(&self, capture: &Capture, local: &Local, tracer: &Tracer) -> Option<Option<Handle>> {
+        let Some(kind) = self.handle else { return Some(None) };
+        // SAFETY: the driver has just written it.
+        let raw = unsafe { Memory::trusted_if(true) }.word(capture.arguments.word(0))?;
+        Some(tracer.handles.live_slot_again(&local.context, kind, raw)?.name())
     }
 
-    /// The numbers of a call that has succeeded, each with its place in the blank.
+    /// Those of a successful call.
     #[inline(always)]
-    pub fn numbers(&self, capture: &Capture, tracer: &Tracer) -> Option<[(u8, u64); FIELDS]> {
+    pub fn numbers(&self, capture: &Capture, handle: Option<Handle>) -> Option<[u64; NUMBERS]> {
         // SAFETY: the driver has just written these outputs.
-        let (memory, mut numbers) = (unsafe { Memory::trusted_if(true) }, [(0, 0); FIELDS]);
-        for (at, (number, field)) in numbers.iter_mut().zip(&self.fields).enumerate() {
+        let (memory, mut numbers) = (unsafe { Memory::trusted_if(true) }, [0; NUMBERS]);
+        for (at, number) in numbers.iter_mut().enumerate() {
             let own = capture.arguments.frame() as u64 + 8 * at as u64;
-            let address = std::hint::select_unpredictable(field.is_output, capture.arguments.word(8 * at as u32), own);
-            *number = (field.place, unsigned(&memory.read(address, 4)?, 4) & field.mask);
+            let address =
+                std::hint::select_unpredictable(self.is_output[at], capture.arguments.word(8 * at as u32), own);
+            *number = unsigned(&memory.read(address, 4)?, 4) & self.masks[at];
         }
-        if let Some(kind) = self.handle {
-            numbers[0].1 = tracer.handles.find_alive(kind, memory.word(capture.arguments.word(0))?)?.pack();
-        }
+        numbers[0] = handle.map_or(numbers[0], Handle::pack);
         Some(numbers)
     }
 }

@@ -139,7 +139,9 @@ impl Scene<'_> {
                     .filter(|&index| slot.values().is_some_and(|values| values.is_unset(index)));
                 arguments::unset(
                     kernel,
-                    &Vec::from_iter(unset.map(|index| (index, process.failed_setting(slot.number(), index)))),
+                    &Vec::from_iter(
+                        unset.map(|index| (index, process.failed_setting(slot.object().name.number, index))),
+                    ),
                 )
             }
             CL_INVALID_KERNEL_NAME => {

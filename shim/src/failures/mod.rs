@@ -169,7 +169,7 @@ impl Thread {
         let mut relapse = None;
         let counted = process.with_ledger(|ledger| {
             if let Some((kernel, index)) = kernel.zip(index).filter(|_| ledger.unset.len() < MOST_UNSET) {
-                ledger.unset.insert((kernel.0.number(), index as usize), stack);
+                ledger.unset.insert((kernel.0.object().name.number, index as usize), stack);
             }
             let (cause, is_new) = match capture.root(ledger, warned).filter(|_| !outcome.injected) {
                 Some(root) => {

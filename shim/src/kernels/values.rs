@@ -43,7 +43,7 @@ impl Value {
     #[inline]
     fn live_slot(&self) -> Option<&'static Slot> {
         // SAFETY: it is null, or a slot, and none is ever freed.
-        unsafe { self.slot.load(Relaxed).as_ref() }.filter(|slot| slot.has_alive(self.object().0.number))
+        unsafe { self.slot.load(Relaxed).as_ref() }.filter(|slot| slot.has_alive(self.object().0))
     }
 
     fn object(&self) -> (Handle, u64) {
@@ -91,7 +91,7 @@ impl Values {
             value.words[0].store(pointer, Relaxed);
             value.state.store(ADDRESS, Relaxed);
             let pointer = addresses::find_alive(pointer)?;
-            value.set_object(POINTER, pointer.slot, pointer.name(), pointer.offset);
+            value.set_object(POINTER, pointer.slot, pointer.name, pointer.offset);
             return Some(());
         };
         value.state.store(size << 3 | if pointer == 0 { SIZE_ALONE } else { BYTES }, Relaxed);
@@ -100,7 +100,7 @@ impl Values {
             let (word, kind) = (unsigned(&bytes, size as usize), tracer.kinds.mem);
             value.words[0].store(word, Relaxed);
             let slot = (size == 8).then(|| tracer.handles.slot(kind, word))?.filter(|slot| !slot.life().is_gone())?;
-            value.set_object(BUFFER, slot, slot.handle(kind)?, 0);
+            value.set_object(BUFFER, slot, slot.name()?, 0);
             return Some(());
         }
         for (word, piece) in value.words.iter().zip(bytes.chunks(8)) {

@@ -26,22 +26,28 @@ static HIGHEST: AtomicU64 = AtomicU64::new(0);
 struct Span {
     start: u64,
     end: u64,
+    /// With its packed name.
     object: Option<(&'static Slot, u64)>,
 }
 
 /// The spans that a thread has met, each with the generation that it is good for.
-pub struct Met([Cell<(u64, Span)>; RECENT]);
+#[repr(C)]
+pub struct Met {
+    last: Cell<(u64, Span)>,
+    recent: [Cell<(u64, Span)>; RECENT],
+}
 
 impl Met {
     pub const fn new() -> Met {
-        Met([const { Cell::new((0, Span { start: 0, end: 0, object: None })) }; RECENT])
+        const NONE: (u64, Span) = (0, Span { start: 0, end: 0, object: None });
+        Met { last: Cell::new(NONE), recent: [const { Cell::new(NONE) }; RECENT] }
     }
 }
 
 #[derive(Default)]
 pub struct Addresses {
     spans: BTreeMap<u64, Span>,
-    /// Their starts and numbers, the oldest first.
+    /// Their starts and names, the oldest first.
     freed: VecDeque<(u64, u64)>,
 }
 
@@ -49,39 +55,35 @@ pub struct Addresses {
 #[derive(Clone, Copy)]
 pub struct Pointer {
     pub slot: &'static Slot,
-    pub number: u64,
+    pub name: Handle,
     pub offset: u64,
 }
 
 impl Pointer {
     #[inline]
     pub fn is_alive(&self) -> bool {
-        self.slot.has_alive(self.number)
-    }
-
-    pub fn name(&self) -> Handle {
-        Handle { kind: crate::tracer::get().kinds.buf, number: self.number }
+        self.slot.has_alive(self.name)
     }
 }
 
 impl Addresses {
     /// It takes the place of any that it overlaps.
-    pub fn add(&mut self, range: Range<u64>, slot: &'static Slot, number: u64) {
+    pub fn add(&mut self, range: Range<u64>, slot: &'static Slot, name: Handle) {
         while let Some((&start, _)) = self.spans.range(..range.end).next_back().filter(|(_, old)| old.end > range.start)
         {
             self.spans.remove(&start);
         }
-        self.spans.insert(range.start, Span { start: range.start, end: range.end, object: Some((slot, number)) });
+        self.spans.insert(range.start, Span { start: range.start, end: range.end, object: Some((slot, name.pack())) });
         LOWEST.store(LOWEST.load(Relaxed).min(range.start), Relaxed);
         HIGHEST.store(HIGHEST.load(Relaxed).max(range.end), Relaxed);
         GENERATION.store(GENERATION.load(Relaxed) + 1, Release);
     }
 
     pub fn retire(&mut self, object: &Object) {
-        self.freed.push_back((object.raw, object.name.number));
+        self.freed.push_back((object.raw, object.name.pack()));
         if self.freed.len() > MOST_FREED
-            && let Some((start, number)) = self.freed.pop_front()
-            && self.spans.get(&start).and_then(|span| span.object).is_some_and(|object| object.1 == number)
+            && let Some((start, name)) = self.freed.pop_front()
+            && self.spans.get(&start).and_then(|span| span.object).is_some_and(|object| object.1 == name)
         {
             self.spans.remove(&start);
         }
@@ -107,7 +109,17 @@ pub fn may_hold(address: u64) -> bool {
 
 #[inline(always)]
 pub fn find(address: u64) -> Option<Pointer> {
-    if may_hold(address) { look_up(address) } else { None }
+    may_hold(address).then_some(())?;
+    let (generation, met) = (GENERATION.load(Acquire), &crate::thread::local().met);
+    if !is_known(&met.last, generation, address) {
+        look_up(met, generation, address);
+    }
+    let (_, span) = met.last.get();
+    span.object.map(|(slot, name)| Pointer {
+        slot,
+        name: Handle::unpack(name),
+        offset: address.wrapping_sub(span.start),
+    })
 }
 
 #[inline(always)]
@@ -115,18 +127,23 @@ pub fn find_alive(address: u64) -> Option<Pointer> {
     find(address).filter(Pointer::is_alive)
 }
 
-fn look_up(address: u64) -> Option<Pointer> {
-    let (generation, met) = (GENERATION.load(Acquire), &crate::thread::local().met.0);
-    let place = |key: u64| &met[(key ^ key >> 5) as usize % RECENT];
-    let known = |key| {
-        Some(place(key).get()).filter(|(age, span)| *age == generation && (span.start..span.end).contains(&address))
-    };
-    let (_, span) = known(address / LARGE).or_else(|| known(address >> 9)).unwrap_or_else(|| {
+#[inline(always)]
+fn is_known(place: &Cell<(u64, Span)>, generation: u64, address: u64) -> bool {
+    let (age, span) = place.get();
+    age == generation && (span.start..span.end).contains(&address)
+}
+
+/// Makes the address's span the last that was met.
+#[inline(never)]
+fn look_up(met: &Met, generation: u64, address: u64) {
+    let place = |key: u64| &met.recent[(key ^ key >> 5) as usize % RECENT];
+    let (large, small) = (place(address / LARGE), place(address >> 9));
+    let known = [large, small].into_iter().find(|place| is_known(place, generation, address));
+    met.last.set(known.map(Cell::get).unwrap_or_else(|| {
         let span = ask_process(address);
-        place(if span.end - span.start >= LARGE { address / LARGE } else { address >> 9 }).set((generation, span));
+        if span.end - span.start >= LARGE { large } else { small }.set((generation, span));
         (generation, span)
-    });
-    span.object.map(|(slot, number)| Pointer { slot, number, offset: address - span.start })
+    }));
 }
 
 #[cold]

@@ -3,11 +3,11 @@
 use super::slot::{LENT, Object, Slot};
 use super::{Begun, Objects, addresses};
 use crate::capture::memory::{Memory, Pages};
-use crate::capture::{Capture, Setter, argument_addresses};
+use crate::capture::{Capture, Launched, Setter, argument_addresses};
 use crate::driver::{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_STREAM_PER_THREAD, CUDA_ERROR_INVALID_VALUE, Driver};
-use crate::kernels;
 use crate::thread::Thread;
-use gputrace_api::{KindId, Launch, Library, Storage, Verb, family};
+use crate::{kernels, room};
+use gputrace_api::{KindId, Library, Storage, Verb, family};
 use gputrace_trace::explain::arguments;
 use gputrace_trace::explain::misuse::{self, Ending, Misuse};
 use gputrace_trace::kernel::{Kernel, KernelId};
@@ -27,6 +27,22 @@ impl Objects {
 
 fn argument_of(kernel: &Kernel, index: usize) -> String {
     format!("`{}` with {}", kernel.signature().short_name(), arguments::argument(kernel, index))
+}
+
+/// Nothing if it has one, or if its arguments are not on the stack.
+#[inline(never)]
+fn has_no_freed_pointer(launched: &Launched) -> Option<()> {
+    let (stack, [array, extra]) = (room::stack_in_use(), launched.lists);
+    let read = |address| stack.word(address);
+    let address_of = argument_addresses(array, extra, read);
+    for (index, param) in launched.params.unwrap_or_default().iter().enumerate() {
+        if param.size == 8
+            && addresses::find(read(address_of.get(index, param, read))?).is_some_and(|to| !to.is_alive())
+        {
+            return None;
+        }
+    }
+    Some(())
 }
 
 impl Thread {
@@ -50,10 +66,22 @@ impl Thread {
     #[inline(always)]
     pub(super) fn argument_word(&self, capture: &Capture, setter: &Setter) -> Option<u64> {
         let word = |offset| capture.arguments.word(offset);
-        self.pages.sure_word(word(setter.value), false).or_else(|| {
-            let values = capture.slot(self.tracer, setter.kind, setter.kernel)?.values()?;
-            self.pages.sure_word(word(setter.value), values.has_word(word(setter.index) as u32 as usize))
-        })
+        if let Some(found) = self.pages.sure_word(word(setter.value), false) {
+            return Some(found);
+        }
+        let values = capture.slot(self.tracer, self.tracer.kinds.kernel, setter.kernel)?.values()?;
+        self.pages.sure_word(word(setter.value), values.has_word(word(setter.index) as u32 as usize))
+    }
+
+    /// Whether [`Thread::check_argument`] surely has nothing to say.
+    #[inline(always)]
+    pub fn is_argument_fine(&self, capture: &Capture, setter: &Setter) -> bool {
+        let (Some(size), tracer) = (setter.size, self.tracer) else { return false };
+        if capture.arguments.word(size) != 8 || capture.arguments.word(setter.value) == 0 {
+            return true;
+        }
+        let Some(raw) = self.argument_word(capture, setter) else { return false };
+        !matches!(tracer.handles.slot(tracer.kinds.mem, raw), Some(slot) if slot.life().is_gone())
     }
 
     pub(super) fn check_argument(&mut self, capture: &Capture, setter: &Setter) -> Option<()> {
@@ -64,7 +92,7 @@ impl Thread {
         let raw = self.argument_word(capture, setter).or_else(|| self.pages.word(value))?;
         tracer.handles.slot(tracer.kinds.mem, raw).filter(|slot| slot.life().is_gone())?;
         // A sampler may have its address now, and a number its value.
-        let kernel = tracer.handles.slot(setter.kind, capture.arguments.word(setter.kernel))?.kernel()?;
+        let kernel = tracer.handles.slot(tracer.kinds.kernel, capture.arguments.word(setter.kernel))?.kernel()?;
         let params = tracer.descriptions[kernel as usize].description.params.as_ref()?;
         let ty = params.get(capture.arguments.word(setter.index) as u32 as usize)?.ty.as_deref();
         let is_other = tracer.argument_kinds.iter().any(|&kind| tracer.handles.find_alive(kind, raw).is_some());
@@ -81,24 +109,16 @@ impl Thread {
         }
     }
 
-    /// The kernel of a CUDA launch, if [`Thread::check_launch`] surely has nothing to say of it.
+    /// Otherwise only [`Thread::check_launch`] can tell that a launch is fine.
     #[inline(always)]
-    pub fn fine_kernel(&self, capture: &Capture) -> Option<KernelId> {
-        let ((kernel, launch), tracer, objects) = (capture.plan.watch.launch?, self.tracer, &self.process.objects);
-        (!objects.has_several_gpus.load(Relaxed)).then_some(())?;
-        let id = capture.slot(tracer, tracer.kinds.kernel, kernel.offset)?.kernel()?;
-        let params = tracer.descriptions[id as usize].description.params.as_deref();
-        let (read, [array, extra]) = (|address| self.pages.sure_word(address, false), capture.argument_lists(launch));
-        let address_of = argument_addresses(array, extra, read);
-        for (index, param) in params.filter(|_| objects.has_freed.load(Relaxed)).unwrap_or_default().iter().enumerate()
-        {
-            if param.size == 8
-                && addresses::find(read(address_of.get(index, param, read))?).is_some_and(|to| !to.is_alive())
-            {
-                return None;
-            }
-        }
-        Some(id)
+    pub fn is_on_one_gpu(&self) -> bool {
+        !self.process.objects.has_several_gpus.load(Relaxed)
+    }
+
+    /// Whether it surely has no freed memory among its arguments.
+    #[inline(always)]
+    pub fn is_launch_fine(&self, launched: &Launched) -> bool {
+        !self.process.objects.has_freed.load(Relaxed) || has_no_freed_pointer(launched).is_some()
     }
 
     /// Gives a bit for each kind of which a list holds an unknown handle.
@@ -123,8 +143,8 @@ impl Thread {
         for param in &watch.addresses {
             self.check_address(capture, arguments.get(param), Misuse::Use);
         }
-        if let Some((kernel, launch)) = watch.launch {
-            begun.is_launch_unchecked = self.check_launch(capture, arguments.get(kernel), launch, None) == Some(false);
+        if let Some(kernel) = watch.launch {
+            begun.is_launch_unchecked = self.check_launch(capture, arguments.get(kernel), None) == Some(false);
         }
         let mut strangers = 0;
         for &(list, count, kind) in &watch.lists {
@@ -141,13 +161,7 @@ impl Thread {
     }
 
     /// Gives false if a CUDA launch's arguments cannot be read yet. After the call, `memory` reads them.
-    pub(super) fn check_launch(
-        &mut self,
-        capture: &Capture,
-        raw: u64,
-        launch: Launch,
-        memory: Option<Memory>,
-    ) -> Option<bool> {
+    pub(super) fn check_launch(&mut self, capture: &Capture, raw: u64, memory: Option<Memory>) -> Option<bool> {
         let (process, tracer) = (self.process, self.tracer);
         if raw == 0 && capture.plan.function.library == Library::OpenCl {
             let explanation = misuse::null_kernel(&capture.plan.function.name);
@@ -172,7 +186,7 @@ impl Thread {
         let has_several_gpus = process.objects.has_several_gpus.load(Relaxed);
         (has_several_gpus || process.objects.has_freed.load(Relaxed)).then_some(())?;
         let kernel = &tracer.descriptions[slot.kernel().or_else(|| self.describe_early(capture, slot, raw))? as usize];
-        let [params, extra] = capture.argument_lists(launch);
+        let [params, extra] = capture.argument_lists();
         let read = |pages: &mut Pages, address| {
             memory.map_or_else(|| pages.sure_word(address, false), |memory| memory.word(address))
         };
@@ -196,7 +210,7 @@ impl Thread {
                 continue;
             }
             // With another argument in the allocation just below, it may be that one's end.
-            let allocation = |address| addresses::find_alive(address).map(|pointer| pointer.number);
+            let allocation = |address| addresses::find_alive(address).map(|pointer| pointer.name);
             let below = allocation(value - 1);
             if below.is_none() || !words().any(|other| value_of(&mut self.pages, other).and_then(allocation) == below) {
                 self.check_address(capture, value, |ending| Misuse::Argument(ending, argument_of(kernel, index)));
@@ -226,7 +240,7 @@ impl Thread {
         let pointer = addresses::find(address).filter(|pointer| !pointer.is_alive())?;
         let (life, object) = (pointer.slot.life(), pointer.slot.object());
         let is_empty = || capture.param_named("ByteCount N size").is_some_and(|size| capture.arguments.get(size) == 0);
-        (object.name == pointer.name() && !life.has(LENT) && !is_empty()).then_some(())?;
+        (object.name == pointer.name && !life.has(LENT) && !is_empty()).then_some(())?;
         self.is_dangling(capture, address, pointer.offset).then_some(())?;
         self.report(capture, misuse(life.ending()), Ok((object, pointer.offset)))
     }

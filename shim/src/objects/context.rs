@@ -3,7 +3,7 @@
 use super::devices::Location;
 use super::slot::Slot;
 use crate::capture::Capture;
-use crate::driver::{CU_STREAM_PER_THREAD, Driver, function, ok};
+use crate::driver::{CU_STREAM_PER_THREAD, Driver, function};
 use crate::thread::Thread;
 use gputrace_api::Library;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,26 +12,17 @@ impl Thread {
     /// With its device filled in.
     pub fn current_context(&mut self, driver: Driver) -> Option<&'static Slot> {
         let tracer = self.tracer;
-        let context = tracer.handles.find_or_name(tracer.kinds.ctx, self.raw_context(driver)?, Library::Cuda)?;
+        let context = tracer.handles.find_or_name(
+            tracer.kinds.ctx,
+            self.remembered(driver).context_query()?.ask()?,
+            Library::Cuda,
+        )?;
         if context.device().is_none() {
             context
                 .set_device(driver.current_gpu().and_then(|gpu| self.process.device_id(Location::Cuda(gpu), driver)));
             self.process.objects.cuda.store(driver.0, Relaxed);
         }
         Some(context)
-    }
-
-    #[inline(always)]
-    fn raw_context(&mut self, driver: Driver) -> Option<u64> {
-        let mut raw = 0;
-        ok(function!(self.remembered(driver), "cuCtxGetCurrent", (context: &mut u64))?(&mut raw))?;
-        Some(raw).filter(|&raw| raw != 0)
-    }
-
-    /// The same, if it has been met before.
-    #[inline(always)]
-    pub fn known_context(&mut self, driver: Driver) -> Option<&'static Slot> {
-        self.tracer.handles.live_slot(self.tracer.kinds.ctx, self.raw_context(driver)?)
     }
 
     /// `stream` is the call's, as it was given or with a default one by its number.

@@ -83,7 +83,7 @@ impl Process {
             &Location::Cuda(ordinal) => (format!("GPU {ordinal}"), driver.gpu_name(ordinal), vec![ordinal]),
             Location::OpenCl(devices) => {
                 let (handles, kind) = (&self.tracer.handles, self.tracer.kind("device"));
-                let number = |&device: &u64| Some(handles.find_or_name(kind, device, Library::OpenCl)?.number());
+                let number = |&device: &u64| Some(handles.find_or_name(kind, device, Library::OpenCl)?.name()?.number);
                 let numbers: Vec<_> = devices.iter().filter_map(number).collect();
                 let labels: Vec<_> = numbers.iter().map(|number| format!("device#{number}")).collect();
                 let name = |&device: &u64| driver.info("clGetDeviceInfo", device, CL_DEVICE_NAME).map(text_of);

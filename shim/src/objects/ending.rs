@@ -165,7 +165,7 @@ impl Thread {
         if members.is_empty() || exit::has_begun() {
             return;
         }
-        let ends = |(slot, object): &Member| slot.number() == object.name.number && slot.end_with_owner(stack);
+        let ends = |(slot, object): &Member| slot.has(object.name) && slot.end_with_owner(stack);
         let mut objects: Vec<_> = members.into_iter().filter(ends).map(|(_, object)| object).collect();
         objects.sort_by_key(|object| object.name.pack());
         objects.iter().for_each(|object| self.finish(object, stack));

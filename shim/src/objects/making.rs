@@ -71,7 +71,7 @@ impl Thread {
         }
         if object.name.kind == tracer.kinds.buf {
             let range = object.raw..object.raw.saturating_add(object.bytes.max(1));
-            self.process.objects.addresses.lock().add(range, slot, object.name.number);
+            self.process.objects.addresses.lock().add(range, slot, object.name);
         }
         if life.is_tracked() {
             self.account(&object, false, object.made);

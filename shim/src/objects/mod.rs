@@ -24,7 +24,7 @@ pub use slot::{ARGUMENT, Object, Slot};
 pub use table::Handles;
 pub use watch::{Kinds, Watch, kind_id};
 
-use crate::capture::{Capture, Setter, Stage};
+use crate::capture::{Capture, Stage};
 use crate::driver::CU_STREAM_PER_THREAD;
 use crate::shared::Shared;
 use crate::thread::Thread;
@@ -125,22 +125,21 @@ impl Thread {
     /// Whether [`Thread::check_objects`] surely has nothing to say or note of the call's own handles, and of a kernel's argument that it sets.
     #[inline(always)]
     pub fn are_objects_fine(&self, capture: &Capture) -> bool {
-        let (handles, word) = (&self.tracer.handles, |offset| capture.arguments.word(offset));
-        let is_fine = |setter: &Setter| match setter.size.map(word) {
-            Some(8) if word(setter.value) != 0 => self
-                .argument_word(capture, setter)
-                .is_some_and(|raw| handles.slot(self.tracer.kinds.mem, raw).is_none_or(|slot| !slot.life().is_gone())),
-            Some(_) => true,
-            None => false,
-        };
-        for &(offset, kind) in capture.plan.watch.handles.iter().rev().filter(|handle| word(handle.0) != 0) {
-            match handles.slot(kind, word(offset)) {
+        for &(offset, kind) in capture.plan.watch.handles.iter().rev() {
+            let raw = capture.arguments.word(offset);
+            if raw == 0 {
+                continue;
+            }
+            match self.tracer.handles.slot(kind, raw) {
                 Some(slot) if !slot.life().is_gone() => capture.found.set(Some((offset, slot))),
-                None if word(offset) <= CU_STREAM_PER_THREAD => {}
+                None if raw <= CU_STREAM_PER_THREAD => {}
                 _ => return false,
             }
         }
-        capture.plan.setter.as_ref().is_none_or(is_fine)
+        match &capture.plan.setter {
+            Some(setter) => self.is_argument_fine(capture, setter),
+            None => true,
+        }
     }
 
     pub fn begin_releases(&mut self, capture: &Capture, begun: &mut Begun) {
@@ -153,9 +152,9 @@ impl Thread {
         if begun.strangers != 0 && outcome.code == 0 {
             self.process.objects.expect_strangers(begun.strangers);
         }
-        if let Some((kernel, launch)) = capture.plan.watch.launch.filter(|_| begun.is_launch_unchecked) {
+        if let Some(kernel) = capture.plan.watch.launch.filter(|_| begun.is_launch_unchecked) {
             let memory = capture.memory(if outcome.code == 0 { Stage::Succeeded } else { Stage::Failed });
-            self.check_launch(capture, capture.arguments.get(kernel), launch, Some(memory));
+            self.check_launch(capture, capture.arguments.get(kernel), Some(memory));
         }
         let Some(role) = &capture.plan.function.role else { return };
         match role.verb {

@@ -110,7 +110,8 @@ impl Object {
 #[repr(C)]
 pub struct Slot {
     life: AtomicU64,
-    number: AtomicU64,
+    /// Packed. Numbers alone do not tell objects apart, as each kind has its own.
+    name: AtomicU64,
     /// Those of an earlier kernel stay, for the next one to use.
     values: AtomicPtr<Values>,
     /// For a kernel or a graph: the id of its description.
@@ -128,7 +129,6 @@ pub struct Slot {
     function: AtomicU16,
     device: AtomicU8,
     storage: AtomicU8,
-    kind: AtomicU8,
 }
 
 impl Slot {
@@ -138,19 +138,28 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub fn number(&self) -> u64 {
-        self.number.load(Relaxed)
+    pub fn name(&self) -> Option<Handle> {
+        Some(self.name.load(Relaxed)).filter(|&name| name != 0).map(Handle::unpack)
     }
 
+    /// Whether it still holds this object.
     #[inline(always)]
-    pub fn handle(&self, kind: KindId) -> Option<Handle> {
-        Some(Handle { kind, number: self.number() }).filter(|handle| handle.number != 0)
+    pub fn has(&self, name: Handle) -> bool {
+        self.name.load(Relaxed) == name.pack()
     }
 
-    /// Whether it still holds the object with this number, and that is not gone.
+    /// And that is not gone.
     #[inline(always)]
-    pub fn has_alive(&self, number: u64) -> bool {
-        !self.life().is_gone() && self.number() == number
+    pub fn has_alive(&self, name: Handle) -> bool {
+        !self.life().is_gone() && self.has(name)
+    }
+
+    /// Whether it is the slot of this handle, whose object is alive.
+    #[inline(always)]
+    pub(super) fn is_live_one_of(&self, kind: KindId, raw: u64) -> bool {
+        !self.life().has(GONE | CLAIMED)
+            && self.raw.load(Relaxed) == raw
+            && self.name().is_some_and(|name| name.kind == kind)
     }
 
     pub(super) fn time(&self) -> u64 {
@@ -195,7 +204,7 @@ impl Slot {
 
     pub fn object(&self) -> Object {
         Object {
-            name: Handle { kind: self.kind.load(Relaxed), number: self.number() },
+            name: Handle::unpack(self.name.load(Relaxed)),
             raw: self.raw.load(Relaxed),
             pid: self.pid.load(Relaxed),
             function: self.function.load(Relaxed),
@@ -221,8 +230,7 @@ impl Slot {
 
     /// Puts an object in a claimed slot, and publishes it.
     pub(super) fn fill(&self, object: &Object, life: Life) {
-        self.number.store(object.name.number, Relaxed);
-        self.kind.store(object.name.kind, Relaxed);
+        self.name.store(object.name.pack(), Relaxed);
         self.raw.store(object.raw, Relaxed);
         self.pid.store(object.pid, Relaxed);
         self.function.store(object.function, Relaxed);
@@ -270,7 +278,7 @@ impl Slot {
 
     /// For a release of `object` that the driver has refused.
     pub(super) fn undo_release(&self, object: &Object) {
-        if self.number() == object.name.number && self.update(|life| Life(life.0 & !GONE).count(1, true)).is_some() {
+        if self.has(object.name) && self.update(|life| Life(life.0 & !GONE).count(1, true)).is_some() {
             self.time.store(object.born, Relaxed);
         }
     }

@@ -9,6 +9,7 @@ use crate::sink::mapping;
 use gputrace_api::{KindId, Library, MAX_KINDS};
 use gputrace_trace::record::wire::Handle;
 use once_cell::race::OnceNonZeroUsize;
+use std::cell::Cell;
 use std::num::NonZero;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -101,14 +102,26 @@ impl Handles {
         self.slot(kind, raw).filter(|one| !one.life().is_gone())
     }
 
+    /// The same for a handle that is most often the `last` that was found, as a thread's context is.
+    #[inline(always)]
+    pub fn live_slot_again(&self, last: &Cell<Option<&'static Slot>>, kind: KindId, raw: u64) -> Option<&'static Slot> {
+        last.get().filter(|slot| slot.is_live_one_of(kind, raw)).or_else(|| self.keep_live_slot(last, kind, raw))
+    }
+
+    #[cold]
+    fn keep_live_slot(&self, last: &Cell<Option<&'static Slot>>, kind: KindId, raw: u64) -> Option<&'static Slot> {
+        last.set(self.live_slot(kind, raw).filter(|slot| slot.name().is_some()));
+        last.get()
+    }
+
     #[inline(always)]
     pub fn find(&self, kind: KindId, raw: u64) -> Option<Handle> {
-        self.slot(kind, raw)?.handle(kind)
+        self.slot(kind, raw)?.name()
     }
 
     #[inline(always)]
     pub fn find_alive(&self, kind: KindId, raw: u64) -> Option<Handle> {
-        self.live_slot(kind, raw)?.handle(kind)
+        self.live_slot(kind, raw)?.name()
     }
 
     pub fn slots(&self) -> impl Iterator<Item = &'static Slot> {
@@ -119,7 +132,7 @@ impl Handles {
     /// An object that a query gave, which may be the first that gputrace hears of it. If it was taken
     /// to be gone, then OpenCL has kept it alive, and CUDA has put another at its address.
     pub fn find_or_name(&self, kind: KindId, raw: u64, library: Library) -> Option<&'static Slot> {
-        if let Some(slot) = self.slot(kind, raw).filter(|slot| !slot.life().is_gone() && slot.number() != 0) {
+        if let Some(slot) = self.slot(kind, raw).filter(|slot| !slot.life().is_gone() && slot.name().is_some()) {
             return Some(slot);
         }
         let (slot, old) = self.claim(kind, raw)?;
@@ -154,7 +167,7 @@ impl Handles {
                 }
             };
             match slot.claim(|life| own_key.load(Acquire) == key && (!life.is_claimed() || waits > MOST_WAITS)) {
-                Some(old) if own_key.load(Relaxed) == key => return Some((slot, (slot.number() != 0).then_some(old))),
+                Some(old) if own_key.load(Relaxed) == key => return Some((slot, slot.name().and(Some(old)))),
                 Some(other) => slot.publish(other),
                 None => std::thread::yield_now(),
             }

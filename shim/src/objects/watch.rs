@@ -1,7 +1,7 @@
 //! What a function's calls can do to objects, worked out once from the table.
 
 use crate::stacks::Depth;
-use gputrace_api::{Flow, Function, FunctionNames, KindId, Launch, Length, Library, Member, Shape, Verb};
+use gputrace_api::{Flow, Function, FunctionNames, KindId, Length, Library, Member, Shape, Verb};
 use gputrace_trace::table;
 
 /// The kinds of handle that are treated in a way of their own.
@@ -54,7 +54,8 @@ pub struct Watch {
     pub lists: Vec<(&'static Member, &'static Member, KindId)>,
     /// Those that may point into an allocation.
     pub addresses: Vec<&'static Member>,
-    pub launch: Option<(&'static Member, Launch)>,
+    /// The kernel that it launches.
+    pub launch: Option<&'static Member>,
     /// A function that the driver will give the call's object to.
     pub callback: Option<&'static Member>,
     /// It is a launch, a copy or a wait.
@@ -105,7 +106,7 @@ impl Watch {
                 (&Shape::Kernel { kind, launch }, _) => {
                     handles.push((param.offset, kind));
                     watch.kernel = Some((param.offset, kind));
-                    watch.launch = launch.map(|launch| (param, launch));
+                    watch.launch = launch.and(Some(param));
                 }
                 (Shape::Pointer(pointer), _) => {
                     if let (Shape::Array { item, .. }, Flow::In, &[Length::Member(count)]) =

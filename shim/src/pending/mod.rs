@@ -13,18 +13,20 @@ mod work;
 pub use work::{StreamParam, Work};
 
 use crate::capture::Capture;
-use crate::driver::{CL_QUEUE_PROPERTIES, CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, Driver, words_of};
+use crate::driver::{CL_QUEUE_PROPERTIES, CU_STREAM_LEGACY, CU_STREAM_PER_THREAD, ContextQuery, Driver, words_of};
 use crate::failures::Wreck;
 use crate::guard::Uncancellable;
 use crate::objects::Slot;
 use crate::process::Process;
+use crate::room;
 use crate::shared::Shared;
 use crate::sink::mapping;
 use crate::thread::Thread;
-use gputrace_api::Library;
+use gputrace_api::{FunctionId, Library};
 use gputrace_trace::explain::Launched;
 use gputrace_trace::explain::order::Evidence;
 use gputrace_trace::kernel::KernelId;
+use gputrace_trace::record::wire::Handle;
 use gputrace_trace::recording::board::{Board, TRACKS, Track};
 use gputrace_trace::table;
 use std::sync::OnceLock;
@@ -90,6 +92,15 @@ pub struct Launcher {
     calls: Option<hang::Calls>,
 }
 
+impl Launcher {
+    /// Gives how many the track has had.
+    #[inline(always)]
+    pub fn add(&mut self, track: &Track, function: FunctionId, kernel: Option<KernelId>) -> u64 {
+        self.launches += 1;
+        track.add(function, kernel)
+    }
+}
+
 /// What one call carries from its start to its end.
 #[derive(Clone, Copy, Default)]
 pub struct Flight {
@@ -103,8 +114,45 @@ pub struct Flight {
     pub is_picked: Option<bool>,
 }
 
+struct Found {
+    at: usize,
+    key: u64,
+    /// The stream, or the context of a default one.
+    holder: Option<(&'static Slot, Handle)>,
+    is_default: bool,
+}
+
+/// The track that a launch goes to, and all that this rests on.
+#[derive(Clone, Copy)]
+pub struct Way {
+    pub track: &'static Track,
+    key: (&'static AtomicU64, u64),
+    holder: (&'static Slot, Handle),
+    /// For a default stream.
+    context: Option<(ContextQuery, u64)>,
+    /// A stream that is given in a struct on the stack, after its address.
+    given: Option<(u64, u64)>,
+    stream: u64,
+    at: u8,
+}
+
+impl Way {
+    /// Whether a launch with the same words as the one that it was found for goes this way too.
+    #[inline(always)]
+    pub fn holds(&self) -> bool {
+        self.key.0.load(Acquire) == self.key.1
+            && self.holder.0.has_alive(self.holder.1)
+            && self.given.is_none_or(|(address, stream)| room::stack_in_use().word(address) == Some(stream))
+            && self.context.is_none_or(|(query, context)| query.ask() == Some(context))
+    }
+
+    #[inline(always)]
+    pub fn flight(&self) -> Flight {
+        Flight { stream: self.stream, track: Some(self.at), ..Flight::default() }
+    }
+}
+
 impl Process {
-    #[inline]
     fn track(&self, at: usize) -> &'static Track {
         let board = self.pending.board.get_or_init(|| {
             let _uncancellable = Uncancellable::begin();
@@ -158,33 +206,36 @@ impl Thread {
         self.current_context(Driver(capture.target)).map_or(0, |context| std::ptr::from_ref(context).addr())
     }
 
-    /// The track of the call's stream. Only a launch gives it one, and unless it `MAY_ADD` nothing new is noted.
-    #[inline(always)]
-    fn find_track<const MAY_ADD: bool>(&mut self, capture: &Capture, work: &Work, stream: u64) -> Option<usize> {
+    /// The track of the call's stream. Only a launch gives it one.
+    fn find_track(&mut self, capture: &Capture, work: &Work, stream: u64) -> Option<Found> {
         let (process, is_cuda) = (self.process, capture.plan.function.library == Library::Cuda);
         let is_default = is_cuda && matches!(stream, CU_STREAM_LEGACY | CU_STREAM_PER_THREAD);
-        let name = if is_default { None } else { process.tracer.handles.find_alive(work.stream_kind, stream) };
-        let key = match name {
-            Some(name) => name.pack(),
-            None if is_default => {
-                let driver = Driver(capture.target);
-                let context = if MAY_ADD { self.current_context(driver) } else { self.known_context(driver) };
-                let context = std::ptr::from_ref(context?).addr() as u64;
-                stream << 62 | if stream == CU_STREAM_LEGACY { context } else { context << 16 ^ u64::from(self.tid) }
+        let slot = match is_default {
+            true => Some(self.current_context(Driver(capture.target))?),
+            false => process.tracer.handles.live_slot(work.stream_kind, stream),
+        };
+        let holder = slot.and_then(|slot| Some((slot, slot.name()?)));
+        let (key, name) = match holder {
+            Some((context, _)) if is_default => {
+                let context = std::ptr::from_ref(context).addr() as u64;
+                (
+                    stream << 62
+                        | if stream == CU_STREAM_LEGACY { context } else { context << 16 ^ u64::from(self.tid) },
+                    0,
+                )
             }
-            None if is_cuda => 3 << 62 | stream,
+            Some((_, name)) => (name.pack(), name.pack()),
+            None if is_cuda => (3 << 62 | stream, 0),
             None => return None,
         };
         let find = || process.owners().find(|(_, owner)| owner.key.load(Relaxed) == key).map(|(at, _)| at);
         if process.pending.owners[self.launcher.last_track].key.load(Acquire) != key {
             self.launcher.last_track = match find() {
-                None if MAY_ADD && work.act == Act::Launch => {
-                    self.take_track(capture, key, name.map_or(0, |name| name.pack()), stream)
-                }
+                None if work.act == Act::Launch => self.take_track(capture, key, name, stream),
                 found => found,
             }?;
         }
-        Some(self.launcher.last_track)
+        Some(Found { at: self.launcher.last_track, key, holder, is_default })
     }
 
     /// With more streams at work than there are tracks, one loses its list.
@@ -222,7 +273,6 @@ impl Thread {
     }
 
     /// The call's stream, with a default one by its number. Nothing for work that goes into a graph.
-    #[inline(always)]
     pub fn running_stream(&mut self, capture: &Capture, param: &StreamParam) -> Option<u64> {
         let given = param.param.map_or(0, |stream| capture.arguments.word(stream.offset));
         let stream = match param.within.map_or(Some(given), |offset| self.pages.word(given.wrapping_add(offset)))? {
@@ -234,23 +284,22 @@ impl Thread {
         (!may_capture || !self.is_capturing(capture, stream)).then_some(stream)
     }
 
-    /// [`Thread::begin_work`] for a launch that is not checked, if its stream has a track and no capture is open.
-    #[inline(always)]
-    pub fn begin_plain_launch(&mut self, capture: &Capture) -> Option<Flight> {
-        let work = capture.plan.work.as_ref().filter(|_| !self.process.pending.captures.any_open())?;
+    /// That of a CUDA launch on a default stream or one with a name. No capture may be open.
+    pub fn find_way(&mut self, capture: &Capture) -> Option<Way> {
+        let (work, process) = (capture.plan.work.as_ref()?, self.process);
         let stream = self.running_stream(capture, &work.stream)?;
-        Some(Flight {
-            stream,
-            track: Some(self.find_track::<false>(capture, work, stream)? as u8),
-            ..Flight::default()
-        })
-    }
-
-    /// Gives how many its track has had.
-    #[inline(always)]
-    pub fn add_launch(&mut self, capture: &Capture, flight: &Flight, kernel: Option<KernelId>) -> u64 {
-        self.launcher.launches += 1;
-        flight.track.map_or(0, |at| self.process.track(at.into()).add(capture.plan.id, kernel))
+        let Found { at, key, holder, is_default } = self.find_track(capture, work, stream)?;
+        let given = match work.stream.param.zip(work.stream.within) {
+            Some((param, offset)) => {
+                let address = capture.arguments.get(param).wrapping_add(offset);
+                Some((address, room::stack_in_use().word(address)?))
+            }
+            None => None,
+        };
+        let query = self.remembered(Driver(capture.target)).context_query();
+        let context = if is_default { Some((query?, holder?.0.object().raw)) } else { None };
+        let (track, key) = (process.track(at), (&process.pending.owners[at].key, key));
+        Some(Way { track, key, holder: holder?, context, given, stream, at: at as u8 })
     }
 
     pub fn begin_work(&mut self, capture: &Capture, work: &Work) -> Flight {
@@ -267,7 +316,7 @@ impl Thread {
             return Flight::default();
         }
         let Some(stream) = self.running_stream(capture, &work.stream) else { return Flight::default() };
-        let Some(at) = self.find_track::<true>(capture, work, stream) else { return Flight::default() };
+        let Some(Found { at, .. }) = self.find_track(capture, work, stream) else { return Flight::default() };
         let ticket =
             (self.settings().checks.fault && work.act == Act::Launch).then(|| self.take_ticket(capture, at)).flatten();
         Flight {
@@ -302,7 +351,9 @@ impl Thread {
                     event(raw).and_then(Slot::position).inspect(|&(at, count)| finish(at, count));
                 });
             }
-            (Act::Launch, Some(_)) => count = self.add_launch(capture, flight, capture.launched_kernel(process)),
+            (Act::Launch, Some(at)) => {
+                count = self.launcher.add(process.track(at), capture.plan.id, capture.launched_kernel(process))
+            }
             (Act::WaitForStream, Some(at)) => {
                 finish(at, count);
                 if capture.plan.function.library == Library::OpenCl {

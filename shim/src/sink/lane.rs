@@ -8,7 +8,7 @@ use super::recorder::Recorder;
 use crate::process::Process;
 use gputrace_api::FunctionId;
 use gputrace_trace::files;
-use gputrace_trace::record::blank::Blank;
+use gputrace_trace::record::blank::{self, Blank};
 use gputrace_trace::record::wire::Writer;
 use gputrace_trace::record::work::Work;
 use gputrace_trace::record::{self, Anchor, Cursor, Note, OVERHEAD, Outcome, Ticks};
@@ -23,13 +23,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::Release};
 /// The room that a call's record gets.
 const CALL_ROOM: usize = 32 << 10;
 
+/// What each call needs comes first.
+#[repr(C)]
 pub struct Lane {
-    pub cursor: Cursor,
-    /// Why recording has paused, until the user is told.
-    pub failure: Option<io::Error>,
     head: &'static mut Head,
     fill: Fill,
     is_recording: bool,
+    pub cursor: Cursor,
+    /// Why recording has paused, until the user is told.
+    pub failure: Option<io::Error>,
     recorder: Option<&'static Recorder>,
     /// Counts the calls that should have been recorded.
     lost: Option<&'static AtomicU64>,
@@ -108,6 +110,12 @@ impl Lane {
     #[inline(always)]
     pub fn slot(&mut self, depth: usize) -> Option<OpenSlot<'_>> {
         self.head.slots.get_mut(depth).map(OpenSlot)
+    }
+
+    /// Not in a child that was forked inside the call.
+    #[inline(always)]
+    pub fn is_in_call(&self) -> bool {
+        self.head.slots[0].start != 0
     }
 
     /// The arguments of the call that is nested `depth` deep.
@@ -194,15 +202,11 @@ impl Lane {
 
     /// Records nothing, and gives nothing, unless the call fits its blank.
     #[inline(always)]
-    pub fn blank_call<const N: usize>(
-        &mut self,
-        blank: &Blank,
-        times: (Ticks, Ticks),
-        numbers: [(u8, u64); N],
-    ) -> Option<()> {
-        let room = self.head.buffer.get_mut(self.fill.buffered..)?.first_chunk_mut().filter(|_| self.is_recording)?;
+    pub fn blank_call(&mut self, blank: &Blank, times: (Ticks, Ticks), numbers: [u64; blank::NUMBERS]) -> Option<()> {
+        (self.is_recording && !self.is_full()).then_some(())?;
+        let room = self.head.buffer[self.fill.buffered..].first_chunk_mut()?;
         let size = self.cursor.write_blank(room, blank, times, numbers)?;
-        self.commit(size);
+        self.advance(size);
         Some(())
     }
 
@@ -232,9 +236,14 @@ impl Lane {
     #[inline(always)]
     fn commit(&mut self, size: usize) {
         if self.is_recording {
-            self.fill.buffered += size;
-            publish(&mut self.head.fill, self.fill.pack());
+            self.advance(size);
         }
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, size: usize) {
+        self.fill.buffered += size;
+        publish(&mut self.head.fill, self.fill.pack());
     }
 
     /// Moves the buffer's records to the end of a segment, followed by `large`.

@@ -13,6 +13,7 @@ use crate::{arch, exit, process};
 use gputrace_api::{FunctionId, Library, Member};
 use gputrace_trace::device_clock::DeviceClock;
 use gputrace_trace::record::Note;
+use gputrace_trace::record::wire::Handle;
 use gputrace_trace::record::work::{Span, Stream, Task};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
@@ -43,7 +44,7 @@ pub struct Timer {
     driver: Driver,
     /// CUDA's context, or else OpenCL's queue with its number.
     context: Option<&'static Slot>,
-    queue: Option<(&'static Slot, u64)>,
+    queue: Option<(&'static Slot, Handle)>,
     device: &'static str,
     unfinished: AtomicUsize,
     /// Until then polls do not read it, as the device was found at work.
@@ -114,7 +115,7 @@ impl Thread {
             let (unfinished, next_poll_ns, new, spare, reader) = Default::default();
             let context = (capture.plan.function.library == Library::Cuda).then_some(slot);
             let device = slot.device().map_or("the device", |device| &process.device(device).0.label);
-            let queue = context.is_none().then(|| (slot, slot.number()));
+            let queue = context.is_none().then(|| (slot, slot.object().name));
             let timer = Timer {
                 driver: Driver(capture.target),
                 context,

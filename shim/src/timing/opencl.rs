@@ -66,10 +66,9 @@ impl Thread {
         self.read_times(capture, false);
         let is_released = |slot: &Slot| slot.life().is_tracked() && slot.life().references() == 0;
         let is_over = |timer: &Timer| {
-            timer.queue.is_some_and(|(queue, number)| {
+            timer.queue.is_some_and(|(queue, name)| {
                 let is_idle = timer.unfinished.load(Relaxed) == 0;
-                queue.number() != number
-                    || (is_released(queue) && (is_idle || queue.object().parent.is_none_or(is_released)))
+                !queue.has(name) || (is_released(queue) && (is_idle || queue.object().parent.is_none_or(is_released)))
             })
         };
         let timers = &self.process.timers;

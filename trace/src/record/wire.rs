@@ -84,25 +84,26 @@ pub fn signed_head(value: i64) -> (Tag, u64) {
 /// Writes into a buffer that the caller has made large enough: see [`Writer::room`].
 pub struct Writer<'a> {
     buffer: &'a mut [u8],
-    len: usize,
+    /// Too narrow for a sum to overflow, which saves a check at each value.
+    len: u32,
 }
 
 impl<'a> Writer<'a> {
     /// Continues after the first `len` bytes of `buffer`.
     #[inline(always)]
     pub fn new(buffer: &'a mut [u8], len: usize) -> Self {
-        Writer { buffer, len }
+        Writer { buffer, len: len as u32 }
     }
 
     #[inline(always)]
     pub fn position(&self) -> usize {
-        self.len
+        self.len as usize
     }
 
     /// The bytes left. A head needs nine, however few of them it keeps.
     #[inline(always)]
     pub fn room(&self) -> usize {
-        self.buffer.len() - self.len
+        self.buffer.len() - self.position()
     }
 
     /// Branches, rather than a count of leading zeros, let the processor run ahead to the next value.
@@ -116,7 +117,7 @@ impl<'a> Writer<'a> {
             _ => {
                 let size = 4 + 2 * (u8::from(number >> 32 != 0) + u8::from(number >> 48 != 0));
                 self.sized_head(tag, size, number, 8);
-                self.len -= usize::from(8 - size);
+                self.len -= u32::from(8 - size);
             }
         }
     }
@@ -135,16 +136,22 @@ impl<'a> Writer<'a> {
 
     #[inline(always)]
     fn sized_head(&mut self, tag: Tag, low: u8, number: u64, size: usize) {
-        let place: &mut [u8; 9] = self.buffer[self.len..].first_chunk_mut().expect("a head has room");
+        let place = self.ahead(9);
         place[0] = (tag as u8) << 4 | low;
         place[1..][..size].copy_from_slice(&number.to_le_bytes()[..size]);
-        self.len += 1 + size;
+        self.len += 1 + size as u32;
+    }
+
+    #[inline(always)]
+    fn ahead(&mut self, count: usize) -> &mut [u8] {
+        let at = self.position();
+        &mut self.buffer[at..at + count]
     }
 
     /// Lets `write` fill some of the room and say how much, so that this writer can stay in registers.
     #[inline(always)]
     pub fn lend(&mut self, write: impl FnOnce(&mut [u8]) -> usize) {
-        self.len += write(&mut self.buffer[self.len..]);
+        self.len += write(&mut self.buffer[self.len as usize..]) as u32;
     }
 
     #[inline(always)]
@@ -173,17 +180,17 @@ impl<'a> Writer<'a> {
 
     #[inline(always)]
     pub fn raw(&mut self, bytes: &[u8]) {
-        self.buffer[self.len..self.len + bytes.len()].copy_from_slice(bytes);
-        self.len += bytes.len();
+        self.ahead(bytes.len()).copy_from_slice(bytes);
+        self.len += bytes.len() as u32;
     }
 
     /// Writes `bytes[..len]`. Copying a fixed size, and keeping part of it, saves calling `memcpy`.
     #[inline(always)]
     pub fn raw_prefix(&mut self, bytes: &[u8], len: usize) {
-        match (bytes.first_chunk::<48>(), self.buffer[self.len..].first_chunk_mut()) {
+        match (bytes.first_chunk::<48>(), self.buffer[self.len as usize..].first_chunk_mut()) {
             (Some(from), Some(to)) if len <= from.len() => {
                 *to = *from;
-                self.len += len;
+                self.len += len as u32;
             }
             _ => self.raw(&bytes[..len]),
         }
