@@ -2,7 +2,7 @@
 //!
 //! The shim turns each call into a [`record`]. A [`recording`] keeps records on disk, and
 //! [`render`] turns them into the log, live or later. [`options`] steer all three.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 pub mod buffers;
 pub mod device_clock;

@@ -67,7 +67,7 @@ impl Module {
             let separate = candidates.find(|candidate| self.inspect(candidate, |_, _| Some(())).is_some());
             match separate.as_deref().or(elf.has_debug_symbols().then_some(path)) {
                 Some(path) => Some(Source::DebugInfo(Box::new(Loader::new(path).ok()?))),
-                None => Some(Source::Symbols(Functions::read(path, file, elf)?)),
+                None => Some(Source::Symbols(Functions::read(file, elf)?)),
             }
         })
     }
@@ -90,10 +90,7 @@ impl Symbolizer {
         let loader = match self.0.entry(module.clone()).or_insert_with(|| module.open()) {
             Some(Source::DebugInfo(loader)) => loader,
             Some(Source::Symbols(functions)) => {
-                return vec![Symbol {
-                    function: functions.name_at(offset).as_deref().map(demangled),
-                    ..Symbol::default()
-                }];
+                return vec![Symbol { function: functions.name_at(offset).map(demangled), ..Symbol::default() }];
             }
             None => return Vec::new(),
         };

@@ -1,17 +1,13 @@
 //! The functions of a file without debug info. PyTorch's names take 150 MB, so only those that are asked for are read.
 
-use crate::files;
+use memmap2::{Mmap, MmapOptions};
 use object::read::elf::{ElfFile64, SectionHeader, Sym};
 use object::{
     Endianness, Object, ObjectSection, ObjectSymbol, ReadRef, SymbolKind, SymbolMap, SymbolMapEntry, SymbolScope,
 };
 use std::cmp::Reverse;
+use std::ffi::CStr;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-
-const MAX_NAME: u64 = 1 << 20;
 
 struct Function {
     address: u64,
@@ -30,22 +26,15 @@ impl SymbolMapEntry for Function {
     }
 }
 
-/// It keeps no descriptor, as it may live in a program that closes them.
 pub struct Functions {
-    path: PathBuf,
-    version: [i64; 4],
-    names_offset: u64,
+    /// Mapped, so that they outlast the file's name, and take no descriptor from a program.
+    names: Mmap,
     map: SymbolMap<Function>,
 }
 
-/// Differs once the file has been changed or replaced.
-fn version(file: &File) -> Option<[i64; 4]> {
-    file.metadata().ok().map(|found| [found.ino() as i64, found.len() as i64, found.mtime(), found.mtime_nsec()])
-}
-
 impl Functions {
-    /// `elf` is that of `file`, which is at `path`.
-    pub fn read<'a>(path: &Path, file: &File, elf: &ElfFile64<'a, Endianness, impl ReadRef<'a>>) -> Option<Functions> {
+    /// `elf` is that of `file`.
+    pub fn read<'a>(file: &File, elf: &ElfFile64<'a, Endianness, impl ReadRef<'a>>) -> Option<Functions> {
         let (table, symbols) = match elf.symbol_table() {
             Some(_) => (elf.elf_symbol_table(), elf.symbols()),
             None => (elf.elf_dynamic_symbol_table(), elf.dynamic_symbols()),
@@ -66,20 +55,17 @@ impl Functions {
         );
         ranked.sort_unstable_by_key(|(function, rank)| (function.address, *rank));
         ranked.dedup_by_key(|(function, _)| function.address);
-        Some(Functions {
-            path: path.into(),
-            version: version(file)?,
-            names_offset: elf.elf_section_table().section(table.string_section()).ok()?.sh_offset(elf.endian()),
-            map: SymbolMap::new(ranked.into_iter().map(|(function, _)| function).collect()),
-        })
+        let (offset, size) = elf.elf_section_table().section(table.string_section()).ok()?.file_range(elf.endian())?;
+        (offset.checked_add(size)? <= file.metadata().ok()?.len()).then_some(())?;
+        #[expect(unsafe_code)]
+        // SAFETY: a library that is written over in place ends the programs that have loaded it too. addr2line does the same.
+        let names = unsafe { MmapOptions::new().offset(offset).len(size as usize).map(file) }.ok()?;
+        Some(Functions { names, map: SymbolMap::new(ranked.into_iter().map(|(function, _)| function).collect()) })
     }
 
-    pub fn name_at(&self, address: u64) -> Option<String> {
-        let (function, mut name) = (self.map.containing(address)?, Vec::new());
-        let mut file = files::open(&self.path).ok().filter(|file| version(file) == Some(self.version))?;
-        file.seek(SeekFrom::Start(self.names_offset.checked_add(function.name.into())?)).ok()?;
-        BufReader::with_capacity(512, file.take(MAX_NAME)).read_until(0, &mut name).ok()?;
-        Some(String::from_utf8_lossy(name.strip_suffix(&[0])?).into())
+    pub fn name_at(&self, address: u64) -> Option<&str> {
+        let rest = self.names.get(self.map.containing(address)?.name as usize..)?;
+        CStr::from_bytes_until_nul(rest).ok()?.to_str().ok()
     }
 }
 
@@ -87,10 +73,11 @@ impl Functions {
 mod tests {
     use super::*;
     use object::ReadCache;
+    use std::path::{Path, PathBuf};
 
     fn read(path: &Path) -> Functions {
         let file = File::open(path).unwrap();
-        Functions::read(path, &file, &ElfFile64::parse(&ReadCache::new(&file)).unwrap()).unwrap()
+        Functions::read(&file, &ElfFile64::parse(&ReadCache::new(&file)).unwrap()).unwrap()
     }
 
     /// This program, which has all its symbols, and its libraries, of which some have only those that they export.
@@ -109,7 +96,7 @@ mod tests {
             let (own, theirs) = (read(&path), addr2line::Loader::new(&path).unwrap());
             let text = theirs.get_section_range(b".text").unwrap();
             for address in (text.begin..text.end).step_by((text.end - text.begin) as usize / 1000 + 1) {
-                assert_eq!(own.name_at(address).as_deref(), theirs.find_symbol(address), "{path:?} at {address:#x}");
+                assert_eq!(own.name_at(address), theirs.find_symbol(address), "{path:?} at {address:#x}");
                 named += usize::from(own.name_at(address).is_some());
             }
         }
@@ -117,15 +104,12 @@ mod tests {
     }
 
     #[test]
-    fn a_file_that_was_replaced_gives_no_name() {
+    fn names_outlast_their_file() {
         let (folder, libc) =
             (tempfile::tempdir().unwrap(), loaded_files().into_iter().find(|path| path.ends_with("libc.so.6")));
-        let (path, other) = (folder.path().join("library"), folder.path().join("other"));
-        std::fs::copy(libc.unwrap(), &path).unwrap();
-        let functions = read(&path);
-        let address = functions.map.symbols()[0].address;
-        assert!(functions.name_at(address).is_some());
-        std::fs::copy(&path, &other).and_then(|_| std::fs::rename(&other, &path)).unwrap();
-        assert_eq!(functions.name_at(address), None);
+        std::fs::copy(libc.unwrap(), folder.path().join("library")).unwrap();
+        let functions = read(&folder.path().join("library"));
+        drop(folder);
+        assert!(functions.name_at(functions.map.symbols()[0].address).is_some());
     }
 }
