@@ -34,7 +34,7 @@ use gputrace_trace::objects::{Change, Group};
 use gputrace_trace::record::wire::Handle;
 use gputrace_trace::record::{Note, Outcome};
 use gputrace_trace::stack::StackId;
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 /// One process's part. The table of handles is the tracer's, as a forked child keeps the names.
@@ -53,7 +53,7 @@ pub struct Objects {
     /// The latest of the buffers that were kernels' arguments, and that the driver has destroyed.
     destroyed: Shared<(HashMap<Handle, Object>, VecDeque<Handle>)>,
     /// What was never released, and went with its context.
-    abandoned: Shared<HashMap<census::Key, Group>>,
+    abandoned: Shared<BTreeMap<census::Key, Group>>,
     /// Which GPUs may reach the memory of which, and whether memory is on more than one.
     peers: Shared<HashSet<[Option<DeviceId>; 2]>>,
     has_several_gpus: AtomicBool,
