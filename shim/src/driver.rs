@@ -138,32 +138,23 @@ pub struct Finds {
 
 pub struct Remembered<'a>(pub Driver, pub &'a mut Finds);
 
-/// `cuCtxGetCurrent`, until a library is unloaded.
+/// The address of `cuCtxGetCurrent`.
 #[derive(Clone, Copy)]
-pub struct ContextQuery {
-    address: usize,
-    unloads: u64,
-}
+pub struct ContextQuery(usize);
 
 impl ContextQuery {
-    const NAME: &str = "cuCtxGetCurrent";
-
-    #[inline(always)]
-    fn find(self, _: &str) -> Option<usize> {
-        (self.unloads == linker::unloads()).then_some(self.address)
-    }
-
     #[inline(always)]
     pub fn ask(self) -> Option<u64> {
         let mut context = 0;
-        ok(function!(self, Self::NAME, (context: &mut u64))?(&mut context))?;
+        // SAFETY: that is its prototype.
+        ok(unsafe { std::mem::transmute::<usize, unsafe extern "C" fn(&mut u64) -> i32>(self.0)(&mut context) })?;
         Some(context).filter(|&context| context != 0)
     }
 }
 
 impl Remembered<'_> {
     pub fn context_query(self) -> Option<ContextQuery> {
-        Some(ContextQuery { unloads: linker::unloads(), address: self.find(ContextQuery::NAME)? })
+        self.find("cuCtxGetCurrent").map(ContextQuery)
     }
 
     /// Above zero, an OpenCL event is still under way. Below, it has failed or cannot be asked.

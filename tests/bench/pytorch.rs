@@ -54,7 +54,7 @@ pub fn profile(sandbox: &Sandbox) {
         .ok();
     for (records, (name, prefix)) in MODES[2..].iter().enumerate() {
         // The floor counts a kernel's parameters by asking until the driver refuses, which gputrace reports.
-        let mut trainer = Trainer::start(sandbox, &format!("GPU_TRACE_OUTPUT=log {prefix}"), "switch");
+        let mut trainer = Trainer::start(sandbox, &format!("GPU_TRACE_OUTPUT=/dev/null {prefix}"), "switch");
         let mut time = |traced, floored| (trainer.ask(&format!("{traced} {floored} {records}")), trainer.answer()).1;
         time(7, 0);
         pin_trainers(sandbox);

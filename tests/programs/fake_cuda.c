@@ -92,11 +92,14 @@ int cuDevicePrimaryCtxRetain(void **primary, int device) { return *primary = (vo
 
 /* The event that follows a grid of 99 blocks is never reached. */
 static uintptr_t is_stuck, unreached = -1;
-int cuLaunchKernel(void *function, unsigned blocks) { return is_stuck |= blocks == 99, !blocks; }
+void (*fake_in_launch)(void);
+static int in_launch(void) { return fake_in_launch ? fake_in_launch(), 0 : 0; }
+int cuLaunchKernelEx(void) { return in_launch(); }
+int cuLaunchKernel(void *function, unsigned blocks) { return in_launch(), is_stuck |= blocks == 99, !blocks; }
 int cuEventRecord(uintptr_t event) { return is_stuck ? unreached = event : 0, 0; }
 
 #define ACCEPT(name) int name(void) { return 0; }
-ACCEPT(cuLaunchKernelEx) ACCEPT(cuMemcpy2D_v2) ACCEPT(cuMemAdvise_v2)
+ACCEPT(cuMemHostRegister_v2) ACCEPT(cuMemcpy2D_v2) ACCEPT(cuMemAdvise_v2)
 ACCEPT(cuGraphLaunch) ACCEPT(cuGraphChildGraphNodeGetGraph) ACCEPT(cuModuleUnload) ACCEPT(cuLaunchCooperativeKernel) ACCEPT(cuMemSetAccess) ACCEPT(cuStreamBatchMemOp_v2) ACCEPT(cuTexRefSetMipmapLevelClamp)
 ACCEPT(cuLibraryUnload) ACCEPT(cuMemFreeAsync) ACCEPT(cuMemFreeHost) ACCEPT(cuMemAddressFree) ACCEPT(cuMemMap) ACCEPT(cuMemUnmap) ACCEPT(cuMemRelease) ACCEPT(cuArrayDestroy)
 ACCEPT(cuMemcpyDtoD_v2) ACCEPT(cuCtxDestroy_v2) ACCEPT(cuDevicePrimaryCtxReset_v2) ACCEPT(cuStreamDestroy_v2) ACCEPT(cuStreamSynchronize)
@@ -118,7 +121,6 @@ int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t
 
 /* Enough for --time and --check fault: all work is over at once. */
 #ifdef WITH_TIMES
-ACCEPT(cuMemHostRegister_v2)
 int cuEventQuery(uintptr_t event) { return event == unreached ? 600 : 0; }
 int cuEventElapsedTime(float *ms) { return *ms = 0, 0; }
 int cuMemHostGetDevicePointer_v2(void **address, void *host) { return *address = host, 0; }

@@ -28,6 +28,13 @@ int main(void) {
     launch(stream);
     OK(cuStreamCreate(&stream, 0));
     launch(stream);
+    /* Its arguments are listed in memory that gets a name. */
+    void **listed = malloc(sizeof *listed);
+    for (int i = 0; i < 4; i++) {
+        *listed = &data;
+        if (i == 2) OK(cuMemHostRegister(listed, sizeof *listed, 0));
+        OK(cuLaunchCooperativeKernel(kernel, 1, 1, 1, 32, 1, 1, 0, NULL, listed));
+    }
     OK(cuStreamSynchronize(NULL) || cuCtxSetCurrent(second));
     launch(NULL);
     OK(cuCtxSetCurrent(first) || cuStreamSynchronize(NULL) || cuMemFree(data));

@@ -206,6 +206,16 @@ fn a_repeated_launch_follows_its_kernel_stream_context_and_memory() {
 }
 
 #[test]
+fn a_launch_keeps_the_kernel_that_it_began_with() {
+    let sandbox = Sandbox::with_fake_cuda("overtaken");
+    let live = sandbox.gputrace("run -o stdout -- ./app").ok().stdout;
+    sandbox.gputrace("run --record rec -- ./app").ok();
+    for log in [live, sandbox.gputrace("show rec").ok().stdout] {
+        assert_eq!(log.matches("narrow(n=7)").count(), 6, "{log}");
+    }
+}
+
+#[test]
 fn a_function_that_is_asked_for_again_is_not_taken_for_an_unloaded_one() {
     let errors = assert_short_ways_match_the_long_one(Sandbox::with_fake_cuda("functions"));
     assert!(errors.contains("`second`: the grid is 0") && errors.contains("a retry"), "{errors}");

@@ -169,16 +169,14 @@ pub unsafe fn invoke_with_registers(frame: *const Frame, target: usize) -> u64 {
     }
 }
 
-/// The words of a call that takes only integers, and either none on the stack or as many as `cuLaunchKernel`.
+/// The words of a call that takes only integers, and on the stack none, four or five: all of CUDA's launches.
 #[derive(Clone, Copy)]
 pub struct Words(pub [u64; 11]);
 
 impl Words {
-    const ON_STACK: usize = 5;
-
     /// The bits that these parameters have, if they are of such a call.
     pub fn mask(params: &[Member], stack_words: usize) -> Option<Words> {
-        [0, Words::ON_STACK].contains(&stack_words).then_some(())?;
+        matches!(stack_words, 0 | 4 | 5).then_some(())?;
         let mut mask = Words([0; _]);
         for param in params {
             let offset = param.offset as usize;
@@ -192,9 +190,11 @@ impl Words {
     /// `frame` must be that of such a call.
     #[inline(always)]
     pub unsafe fn of(frame: *const Frame, stack_words: usize) -> Words {
-        let stack = if stack_words == 0 { &[0; Words::ON_STACK] } else { frame.wrapping_add(1).cast() };
+        let stack = frame.wrapping_add(1).cast::<u64>();
+        let (most, last) = (if stack_words == 0 { &[0; 4] } else { stack.cast() }, stack.wrapping_add(4));
         // SAFETY: the caller's promise.
-        let ([a, b, c, d, e, f], [g, h, i, j, k]) = unsafe { ((*frame).integers, *stack) };
+        let ([a, b, c, d, e, f], [g, h, i, j], k) =
+            unsafe { ((*frame).integers, *most, if stack_words == 5 { *last } else { 0 }) };
         Words([a, b, c, d, e, f, g, h, i, j, k])
     }
 

@@ -65,7 +65,7 @@ pub unsafe extern "C-unwind" fn argument<const RECORDS: bool>(route: &'static Ro
                 .is_some());
     if !has_ended {
         cold_path();
-        let left = Left { mark, start, leading: RECORDS.then_some(leading), filled: None, flight: None };
+        let left = Left { mark, start, leading: RECORDS.then_some(leading), filled: None, launch: None };
         return finish_slowly(route, frame, left, result);
     }
     mark.clear();

@@ -53,8 +53,10 @@ pub unsafe extern "C-unwind" fn launch<const RECORDS: bool>(route: &'static Rout
             .is_some();
     if !has_ended {
         cold_path();
-        let Begun { mark, start, leading, flight, .. } = begun;
-        let left = Left { mark, start, leading: RECORDS.then_some(leading), filled: None, flight: Some(flight) };
+        let Begun { site, mark, start, leading, flight } = begun;
+        let launched = local.with_thread(|thread| Some(thread.sites.get(site)?.launched)).flatten();
+        let left =
+            Left { mark, start, leading: RECORDS.then_some(leading), filled: None, launch: Some((flight, launched)) };
         return finish_slowly(route, frame, left, result);
     }
     result
@@ -112,7 +114,8 @@ unsafe fn end<const RECORDS: bool>(
                 site.leading.copy(&site.entry, out);
             } else {
                 // SAFETY: the caller's promise.
-                out.lend(|room| write_any(&Capture::new(route, unsafe { Arguments::new(frame, plan) }), room));
+                let capture = Capture::new(route, unsafe { Arguments::new(frame, plan) });
+                out.lend(|room| write_any(&Capture { launched: Some(site.launched), ..capture }, room));
             }
         },
     );

@@ -207,6 +207,7 @@ impl Call {
             self.lend(param, self.status.as_ptr() as u64);
         }
         self.capture.lend_count();
+        self.capture.launched = self.capture.find_launched(thread.tracer);
         if plan.is_prepared {
             with_room(|| self.prepare(thread));
         }

@@ -3,7 +3,7 @@
 
 use super::{Call, dispatch};
 use crate::arch::{self, Frame};
-use crate::capture::{self, Arguments, Capture, Leading, Outputs, Setter, Stage};
+use crate::capture::{self, Arguments, Capture, Launched, Leading, Outputs, Setter, Stage};
 use crate::kernels::given_function;
 use crate::pending::Flight;
 use crate::route::Route;
@@ -93,7 +93,7 @@ pub unsafe extern "C-unwind" fn quick<const RECORDS: bool, const SUMS: bool>(
     if !has_ended {
         let Begun { mark, start, leading, .. } = begun;
         let (leading, filled) = (RECORDS.then_some(leading), is_lent.then(|| capture.filled.get()));
-        return finish_slowly(route, frame, Left { mark, start, leading, filled, flight: None }, result);
+        return finish_slowly(route, frame, Left { mark, start, leading, filled, launch: None }, result);
     }
     plan.setter.as_ref().map(|setter| capture::keep_argument(begun.tracer, &capture, setter));
     result
@@ -147,7 +147,7 @@ pub(super) struct Left {
     pub leading: Option<Leading>,
     /// The count that the driver has written, if the call was lent a place for it.
     pub filled: Option<u64>,
-    pub flight: Option<Flight>,
+    pub launch: Option<(Flight, Option<Launched>)>,
 }
 
 #[cold]
@@ -155,8 +155,10 @@ pub(super) struct Left {
 pub(super) fn finish_slowly(route: &'static Route, frame: *mut Frame, left: Left, result: u64) -> u64 {
     // SAFETY: it is still the call's frame.
     let mut call = unsafe { Call::new(route, frame, 0) };
-    (call.start, call.mark, call.leading, call.flight) = (left.start, Some(left.mark), left.leading, left.flight);
-    call.work = left.flight.map(|_| Work::default());
+    (call.start, call.mark, call.leading) = (left.start, Some(left.mark), left.leading);
+    if let Some((flight, launched)) = left.launch {
+        (call.flight, call.work, call.capture.launched) = (Some(flight), Some(Work::default()), launched);
+    }
     if let Some(((_, count), filled)) = route.plan.filled.zip(left.filled) {
         call.capture.filled.set(filled);
         call.capture.arguments.set(count, call.capture.filled.as_ptr() as u64);

@@ -50,11 +50,11 @@ pub unsafe extern "C-unwind" fn tiny<const RECORDS: bool>(route: &'static Route,
                 )
                 .is_some()
         } else {
-            template.given_handle(&capture, local, tracer).is_some()
+            template.given_handle(&capture, local, tracer).is_some() || template.given(&capture) == Some(0)
         };
     if !has_ended {
         cold_path();
-        return finish_slowly(route, frame, Left { mark, start, leading: None, filled: None, flight: None }, result);
+        return finish_slowly(route, frame, Left { mark, start, leading: None, filled: None, launch: None }, result);
     }
     mark.clear();
     result

@@ -51,7 +51,7 @@ impl Launched {
 
 impl Capture {
     #[inline(always)]
-    pub fn launched(&self, tracer: &'static Tracer) -> Option<Launched> {
+    pub fn find_launched(&self, tracer: &'static Tracer) -> Option<Launched> {
         let offsets = self.plan.steps.launch?;
         let slot = tracer.handles.live_slot(tracer.kinds.kernel, self.arguments.word(offsets.kernel))?;
         let (name, id) = (slot.name()?.pack(), slot.kernel()?);
@@ -66,11 +66,11 @@ impl Capture {
         self.plan.steps.launch.map_or([0; 2], |offsets| [word(offsets.lists[0]), word(offsets.lists[1])])
     }
 
-    /// Writes any step, with a short cut for a good CUDA launch of a kernel that has been described.
+    /// Writes any step, with a short cut for a good CUDA launch of a kernel that was known at its start.
     #[inline(never)]
     pub(super) fn step(&self, tracer: &'static Tracer, room: &mut [u8], step: &Step, stage: Stage) -> usize {
         if let (StepKind::Launch(..), Stage::Succeeded) = (step.kind, stage)
-            && let Some(launched) = self.launched(tracer)
+            && let Some(launched) = &self.launched
         {
             return launched.write(room);
         }
@@ -147,7 +147,7 @@ fn write_passed(out: &mut Writer, [array, extra]: [u64; 2], params: &[Param], me
     }
 }
 
-/// Writes the first `bytes` of a kernel's argument of `size`, which is more than a word, with any pointers in it by name.
+/// Writes the first `bytes` of a kernel's argument of `size`, with any pointers in it by name.
 #[inline(never)]
 fn write_argument(room: &mut [u8], bytes: &[u8], size: usize) -> usize {
     let (mut out, words) = (Writer::new(room, 0), if size.is_multiple_of(8) { bytes.as_chunks().0 } else { &[] });

@@ -48,6 +48,8 @@ pub struct Capture {
     pub filled: Cell<u64>,
     /// The offset and slot of one of its handles, if that has been looked up.
     pub found: Cell<Option<(u32, &'static Slot)>>,
+    /// As it was at the start: by the time a launch returns, its handle may be another kernel's.
+    pub launched: Option<Launched>,
 }
 
 /// Where the values that are encoded only once are, in a call's slot.
@@ -75,6 +77,7 @@ impl Capture {
             before: None,
             filled: Cell::new(u64::MAX),
             found: Cell::new(None),
+            launched: None,
         }
     }
 
@@ -183,6 +186,7 @@ impl Capture {
                 StepKind::Handle(kind) => self.slot(tracer, kind, step.offset).and_then(handle),
                 StepKind::Kernel(kind) => self.named_kernel(tracer, out, kind, step.offset),
                 StepKind::Address => (!addresses::may_hold(word)).then_some((Tag::Address, word)),
+                StepKind::ArgumentList => Some((Tag::Address, word)),
                 StepKind::Launch(..) | StepKind::Other => None,
                 _ if stage == Stage::Entered => None,
                 _ if word == 0 || word == self.filled.as_ptr() as u64 => Some((Tag::Unread, 0)),

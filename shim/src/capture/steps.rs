@@ -17,6 +17,8 @@ pub enum StepKind {
     Unsigned64,
     Signed32,
     Address,
+    /// A CUDA launch's `kernelParams` or `extra`. It is never named, so that a launch's site can keep its bytes.
+    ArgumentList,
     Constant32(SetId),
     Handle(KindId),
     /// A kernel that is named but not launched.
@@ -163,7 +165,10 @@ fn kind(function: &Function, shape: &'static Shape) -> StepKind {
 impl Steps {
     pub fn new(api: &Api, function: &'static Function) -> Steps {
         let step = |param: &'static Member| Step {
-            kind: kind(function, &param.shape),
+            kind: match &param.name[..] {
+                "kernelParams" | "extra" if matches!(param.shape, Shape::Address { .. }) => StepKind::ArgumentList,
+                _ => kind(function, &param.shape),
+            },
             offset: param.offset,
             is_pointer: param.shape.pointer().is_some(),
             param,

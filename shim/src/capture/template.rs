@@ -86,9 +86,14 @@ impl Template {
     #[inline(always)]
     pub fn given_handle(&self, capture: &Capture, local: &Local, tracer: &Tracer) -> Option<Option<Handle>> {
         let Some(kind) = self.handle else { return Some(None) };
+        Some(tracer.handles.live_slot_again(&local.context, kind, self.given(capture)?)?.name())
+    }
+
+    /// The same, as the driver has it.
+    #[inline(always)]
+    pub fn given(&self, capture: &Capture) -> Option<u64> {
         // SAFETY: the driver has just written it.
-        let raw = unsafe { Memory::trusted_if(true) }.word(capture.arguments.word(0))?;
-        Some(tracer.handles.live_slot_again(&local.context, kind, raw)?.name())
+        self.handle.and_then(|_| unsafe { Memory::trusted_if(true) }.word(capture.arguments.word(0)))
     }
 
     /// Those of a successful call.

@@ -99,7 +99,8 @@ impl Capture {
     /// Describes it first, if a launch has just shown that it can be.
     pub fn launched_kernel(&self, process: &Process) -> Option<KernelId> {
         let (offset, kind) = self.plan.watch.kernel?;
-        let known = process.tracer.handles.slot(kind, self.arguments.word(offset)).and_then(Slot::kernel);
+        let now = || process.tracer.handles.slot(kind, self.arguments.word(offset))?.kernel();
+        let known = self.launched.map(|launched| launched.id).or_else(now);
         known.or_else(|| {
             self.plan.watch.launch.and_then(|_| self.describe_kernel(kind, self.arguments.word(offset), true))
         })

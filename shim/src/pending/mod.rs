@@ -19,6 +19,7 @@ use crate::guard::Uncancellable;
 use crate::objects::Slot;
 use crate::process::Process;
 use crate::room;
+use crate::route::linker;
 use crate::shared::Shared;
 use crate::sink::mapping;
 use crate::thread::Thread;
@@ -128,8 +129,9 @@ pub struct Way {
     pub track: &'static Track,
     key: (&'static AtomicU64, u64),
     holder: (&'static Slot, Handle),
-    /// For a default stream.
+    /// For a default stream. The query is good until a library is unloaded.
     context: Option<(ContextQuery, u64)>,
+    unloads: u64,
     /// A stream that is given in a struct on the stack, after its address.
     given: Option<(u64, u64)>,
     stream: u64,
@@ -143,6 +145,7 @@ impl Way {
         self.key.0.load(Acquire) == self.key.1
             && self.holder.0.has_alive(self.holder.1)
             && self.given.is_none_or(|(address, stream)| room::stack_in_use().word(address) == Some(stream))
+            && self.unloads == linker::unloads()
             && self.context.is_none_or(|(query, context)| query.ask() == Some(context))
     }
 
@@ -286,9 +289,7 @@ impl Thread {
 
     /// That of a CUDA launch on a default stream or one with a name. No capture may be open.
     pub fn find_way(&mut self, capture: &Capture) -> Option<Way> {
-        let (work, process) = (capture.plan.work.as_ref()?, self.process);
-        let stream = self.running_stream(capture, &work.stream)?;
-        let Found { at, key, holder, is_default } = self.find_track(capture, work, stream)?;
+        let (work, process, unloads) = (capture.plan.work.as_ref()?, self.process, linker::unloads());
         let given = match work.stream.param.zip(work.stream.within) {
             Some((param, offset)) => {
                 let address = capture.arguments.get(param).wrapping_add(offset);
@@ -296,10 +297,12 @@ impl Thread {
             }
             None => None,
         };
+        let stream = self.running_stream(capture, &work.stream)?;
+        let Found { at, key, holder, is_default } = self.find_track(capture, work, stream)?;
         let query = self.remembered(Driver(capture.target)).context_query();
         let context = if is_default { Some((query?, holder?.0.object().raw)) } else { None };
         let (track, key) = (process.track(at), (&process.pending.owners[at].key, key));
-        Some(Way { track, key, holder: holder?, context, given, stream, at: at as u8 })
+        Some(Way { track, key, holder: holder?, context, unloads, given, stream, at: at as u8 })
     }
 
     pub fn begin_work(&mut self, capture: &Capture, work: &Work) -> Flight {

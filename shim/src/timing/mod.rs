@@ -42,7 +42,7 @@ pub struct Timers {
 
 pub struct Timer {
     driver: Driver,
-    /// CUDA's context, or else OpenCL's queue with its number.
+    /// CUDA's context, or else OpenCL's queue with its name.
     context: Option<&'static Slot>,
     queue: Option<(&'static Slot, Handle)>,
     device: &'static str,

@@ -44,7 +44,9 @@ impl<'a> Values<'a> {
         while let Some((at, name)) = members.next() {
             // A launch has shown what these point to.
             if !JSON && self.launched && matches!(name.as_str(), "kernelParams" | "extra") {
-                self.reader.head()?;
+                let start = out.bytes.len();
+                self.next(out)?;
+                out.bytes.truncate(start);
                 continue;
             }
             separator(at, out);
