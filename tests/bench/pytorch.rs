@@ -106,22 +106,44 @@ pub fn step(sandbox: &Sandbox) {
     trainers.into_iter().for_each(|mut trainer| assert!(trainer.0.wait().unwrap().success()));
 }
 
-/// The whole varies by ten times the target. So each module's import, and the first kernel, count at their least.
-pub fn start_up(sandbox: &Sandbox) {
-    const ROUNDS: usize = 5;
-    let mut least = [const { BTreeMap::<String, f64>::new() }; MODES.len()];
-    for at in (0..ROUNDS * MODES.len()).map(|run| run % MODES.len()) {
-        let ran = sandbox.shell(&format!("{} python3 -X importtime {}", MODES[at].1, source("bench/start.py"))).ok();
-        for line in ran.stderr.lines().filter_map(|line| line.strip_prefix("import time:")).chain(ran.stdout.lines()) {
-            let Ok(us) = line.split('|').next().unwrap().trim().parse::<f64>() else { continue };
-            let part = least[at].entry(line.rsplit('|').next().unwrap().into()).or_insert(f64::MAX);
-            *part = part.min(us / 1e3);
+/// The least microseconds of each part of start.py, in each mode.
+fn least_parts(
+    sandbox: &Sandbox,
+    argument: &str,
+    rounds: usize,
+    at_once: usize,
+) -> [BTreeMap<String, f64>; MODES.len()] {
+    let (mut least, script) = ([const { BTreeMap::<String, f64>::new() }; MODES.len()], source("bench/start.py"));
+    let run =
+        |at: usize| (at, sandbox.shell(&format!("{} python3 -X importtime {script} {argument}", MODES[at].1)).ok());
+    let modes = Vec::from_iter((0..rounds * MODES.len()).map(|run| (run + run / MODES.len()) % MODES.len()));
+    for modes in modes.chunks(at_once) {
+        let runs = std::thread::scope(|scope| {
+            let threads = Vec::from_iter(modes.iter().map(|&at| scope.spawn(move || run(at))));
+            Vec::from_iter(threads.into_iter().map(|thread| thread.join().unwrap()))
+        });
+        for (at, ran) in runs {
+            for line in
+                ran.stderr.lines().filter_map(|line| line.strip_prefix("import time:")).chain(ran.stdout.lines())
+            {
+                let Ok(us) = line.split('|').next().unwrap().trim().parse::<f64>() else { continue };
+                let part = least[at].entry(line.rsplit('|').next().unwrap().into()).or_insert(f64::MAX);
+                *part = part.min(us);
+            }
         }
     }
-    println!("\nPyTorch's start in ms, each part the least of {ROUNDS} processes");
-    println!("  {:28} {:>10} {:>14} {:>14}", "mode", "imports", "first kernel", "first failure");
-    for ((name, _), mut parts) in MODES.iter().zip(least) {
-        let [kernel, failure] = ["first kernel", "first failure"].map(|part| parts.remove(part).unwrap());
-        println!("  {name:28} {:10.1} {kernel:14.1} {failure:14.1}", parts.values().sum::<f64>());
+    least
+}
+
+/// The whole varies by ten times the target. So each module's import, and the first kernel, count at their least.
+pub fn start_up(sandbox: &Sandbox) {
+    let imports = [(); 2].map(|()| least_parts(sandbox, "", 24, 8));
+    let firsts = least_parts(sandbox, "kernel", 3, 1);
+    println!("\nPyTorch's start in ms, each part at its least");
+    println!("  {:28} {:>18} {:>14} {:>14}", "mode", "imports, twice", "first kernel", "first failure");
+    for (at, (name, _)) in MODES.iter().enumerate() {
+        let [once, again] = imports.each_ref().map(|least| least[at].values().sum::<f64>() / 1e3);
+        let [kernel, failure] = ["first kernel", "first failure"].map(|part| firsts[at][part] / 1e3);
+        println!("  {name:28} {once:9.1} {again:8.1} {kernel:14.1} {failure:14.1}");
     }
 }

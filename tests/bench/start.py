@@ -1,7 +1,8 @@
-"""Imports PyTorch. Then each of two children prints the microseconds of its first kernel and first failing call."""
+"""Imports PyTorch. With `kernel`, each of three children then prints the microseconds of its first kernel and failure."""
 
 import ctypes
 import os
+import sys
 import time
 
 import torch
@@ -17,7 +18,7 @@ def fail():
     assert ctypes.CDLL("libcuda.so.1").cuMemAlloc_v2(None, 0) != 0
 
 
-for _ in range(2):
+for _ in range(3 if "kernel" in sys.argv else 0):
     if os.fork() == 0:
         measure("first kernel", lambda: torch.ones(1, device="cuda").item())
         measure("first failure", fail)
