@@ -18,4 +18,6 @@ int main(void) {
         fake_in_launch = i % 3 == 2 ? overtake : NULL;
         OK(i < 3 ? cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, arguments, NULL) : cuLaunchKernelEx(&config, kernel, arguments, NULL));
     }
+    /* The same at a kernel's first launch, when nothing is known of it yet. */
+    OK(cuModuleGetFunction(&kernel, module, "narrow") || cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, arguments, NULL));
 }

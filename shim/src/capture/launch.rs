@@ -59,6 +59,12 @@ impl Capture {
         Some(Launched { slot, name, id, params, lists: self.argument_lists() })
     }
 
+    /// For a kernel's arguments, by what its handle stands for now. The driver has vouched only for those of the kernel that it was given.
+    pub fn argument_memory(&self, stage: Stage) -> Memory {
+        let is_same = self.plan.steps.launch.is_none() || self.launched.is_some_and(|launched| launched.holds());
+        if is_same { self.memory(stage) } else { Memory::CHECKED }
+    }
+
     /// A CUDA launch's `kernelParams` and `extra`.
     #[inline(always)]
     pub fn argument_lists(&self) -> [u64; 2] {
@@ -122,7 +128,7 @@ impl Encoder<'_> {
         let sibling = |at: Option<u8>| {
             at.map_or(0, |at| unsigned(&scope.bytes[scope.members[usize::from(at)].offset as usize..], 8))
         };
-        let memory = self.memory();
+        let memory = self.capture.argument_memory(self.stage);
         write_passed(&mut self.out, [sibling(launch.params), sibling(launch.extra)], params, memory);
     }
 }

@@ -153,7 +153,7 @@ impl Thread {
             self.process.objects.expect_strangers(begun.strangers);
         }
         if let Some(kernel) = capture.plan.watch.launch.filter(|_| begun.is_launch_unchecked) {
-            let memory = capture.memory(if outcome.code == 0 { Stage::Succeeded } else { Stage::Failed });
+            let memory = capture.argument_memory(if outcome.code == 0 { Stage::Succeeded } else { Stage::Failed });
             self.check_launch(capture, capture.arguments.get(kernel), Some(memory));
         }
         let Some(role) = &capture.plan.function.role else { return };
