@@ -88,6 +88,20 @@ fn a_recording_never_takes_lines_from_another_build() {
     assert_holds(&shown.stderr, "app\" is gone or has changed");
 }
 
+#[test]
+fn a_file_without_symbols_is_not_said_to_be_gone() {
+    let sandbox = layers("");
+    let mut app = std::fs::read(sandbox.path("app")).unwrap();
+    // The offset of its section headers, and then their count and the index of their names.
+    app[0x28..0x30].fill(0);
+    app[0x3c..0x40].fill(0);
+    sandbox.write("app", app);
+    sandbox.preloaded(&["./app"]).env("GPU_TRACE_RECORD", "rec").ok();
+    let shown = sandbox.gputrace("show rec").ok();
+    assert_holds(&shown.stdout, r"at   app\+0x[0-9a-f]+\n");
+    assert!(!shown.stderr.contains("is gone"), "{}", shown.stderr);
+}
+
 fn python_frames(version: &str) -> Log {
     let sandbox = Sandbox::default();
     sandbox.library("programs/fake_cuda.c", "libcuda.so.1", "");

@@ -25,7 +25,8 @@ pub struct Symbolizer(HashMap<Module, Option<Source>>);
 
 enum Source {
     DebugInfo(Box<Loader>),
-    Symbols(Functions),
+    /// A file may have no table of them.
+    Symbols(Option<Functions>),
 }
 
 type Elf<'a> = ElfFile64<'a, Endianness, &'a ReadCache<&'a File>>;
@@ -67,7 +68,7 @@ impl Module {
             let separate = candidates.find(|candidate| self.inspect(candidate, |_, _| Some(())).is_some());
             match separate.as_deref().or(elf.has_debug_symbols().then_some(path)) {
                 Some(path) => Some(Source::DebugInfo(Box::new(Loader::new(path).ok()?))),
-                None => Some(Source::Symbols(Functions::read(file, elf)?)),
+                None => Some(Source::Symbols(Functions::read(file, elf))),
             }
         })
     }
@@ -90,7 +91,8 @@ impl Symbolizer {
         let loader = match self.0.entry(module.clone()).or_insert_with(|| module.open()) {
             Some(Source::DebugInfo(loader)) => loader,
             Some(Source::Symbols(functions)) => {
-                return vec![Symbol { function: functions.name_at(offset).map(demangled), ..Symbol::default() }];
+                let function = functions.as_ref().and_then(|functions| functions.name_at(offset)).map(demangled);
+                return vec![Symbol { function, ..Symbol::default() }];
             }
             None => return Vec::new(),
         };
